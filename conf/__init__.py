@@ -1,0 +1,1 @@
+"""The built-in config tree, installed as `runner.conf`."""

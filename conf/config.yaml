@@ -1,0 +1,30 @@
+defaults:
+  - _self_
+  - env: tag
+  - flow: train_test
+  - team: mappo          # for every team that has no algorithm of its own
+  - team@red: null       # for teams of other names, write +team@NAME=
+  - team@blue: null
+  - team@green: null
+  - team@yellow: null
+  # Settings that were found for a game and an algorithm. The command line wins over them.
+  - optional tuned@team: ${env}/${team}
+  - optional tuned@red: ${env}/${team@red}
+  - optional tuned@blue: ${env}/${team@blue}
+  - optional tuned@green: ${env}/${team@green}
+  - optional tuned@yellow: ${env}/${team@yellow}
+  - optional tuned_flow@flow: ${env}/${team}/${flow}
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0         # of everything that is random
+device: auto    # auto, cpu or cuda
+threads: 1      # of torch; results repeat exactly only at an equal count
+
+hydra:
+  output_subdir: null   # marl-run writes .hydra/ itself, once it knows that the folder is free
+  run:
+    dir: outputs/${hydra.job.override_dirname}_${now:%Y%m%d-%H%M%S-%f}
+  sweep:
+    dir: outputs/sweep_${now:%Y%m%d-%H%M%S-%f}
+    subdir: ${hydra.job.num}_${hydra.job.override_dirname}

@@ -1,0 +1,11 @@
+# One test, with no learning. If a team loads a run, that run's game is played unless env= is given.
+loop: runner.flows.evaluate->Evaluate
+envs: 16                # game copies
+test_episodes: 100      # to play
+
+objective: null         # TEAM/FIGURE or module->function; null: the first team's return
+direction: max          # max or min: which way the objective is better
+target: null            # what the objective should reach
+require_target: false   # exit with status 3 if it does not
+infos: []               # numbers in the game's infos to log, as NAME, NAME:sum or NAME:last
+callbacks: []           # module->Class of each class that hears of the test

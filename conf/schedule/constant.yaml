@@ -1,0 +1,3 @@
+# One value throughout. A plain number does the same, but is not logged.
+schedule: constant
+value: ???      # the value

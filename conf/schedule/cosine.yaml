@@ -1,0 +1,6 @@
+# Half a cosine wave from start to end: slow, fast, then slow again.
+schedule: cosine
+start: ???      # the first value
+end: 0.0        # the last value
+over: 1.0       # how long it takes, in the unit below
+unit: budget    # budget (its share, from 0 to 1), steps, episodes or updates

@@ -1,0 +1,6 @@
+# From start to end by a constant factor. Both must be greater than 0.
+schedule: exponential
+start: ???      # the first value
+end: ???        # the last value
+over: 1.0       # how long it takes, in the unit below
+unit: budget    # budget (its share, from 0 to 1), steps, episodes or updates

@@ -1,0 +1,6 @@
+# A straight line from start to end.
+schedule: linear
+start: ???      # the first value
+end: 0.0        # the last value
+over: 1.0       # how long it takes, in the unit below
+unit: budget    # budget (its share, from 0 to 1), steps, episodes or updates

@@ -1,0 +1,23 @@
+# PPO with a critic that sees the agent's own observation.
+algorithm: runner.algorithms.ppo->PPO
+critic: local           # local, or central: it also sees the game's state
+
+hidden: [64, 64]        # units in each layer of the actor, and of the critic
+activation: tanh        # tanh, relu, elu, gelu or silu
+share: group            # group: agents of equal spaces share weights; none: each has its own
+agent_id: true          # whether shared networks are told which agent they act for
+normalize: true         # whether observations are standardised by running statistics
+
+lr: 1e-3                # Adam's step size
+gamma: 0.99             # discount
+discount_per: decision  # decision: gamma for each own move; tick: for each tick of the game
+max_grad_norm: 0.5      # gradients are clipped to this length; 0: not at all
+
+rollout: 128            # ticks per update
+epochs: 4               # passes over a rollout
+minibatches: 4          # steps in a pass
+gae_lambda: 0.95        # from 0, one-step errors, to 1, whole returns
+clip: 0.2               # how far the ratio of probabilities may move from 1
+entropy: 0.01           # weight of the entropy bonus
+initial_std: 0.6        # of continuous actions, in half-widths of their range
+normalize_values: true  # whether the critic's targets are standardised by running statistics

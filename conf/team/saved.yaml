@@ -1,0 +1,6 @@
+# A stored policy of any algorithm, frozen.
+algorithm: runner.algorithms.saved->Saved
+load: null        # a run folder or a policy file
+learn: false      # it cannot
+explore: false    # whether it explores while the others train
+test_mode: null   # greedy or sample; null: as it was stored

@@ -1,0 +1,122 @@
+"""A learning team is a policy, a ledger for each group, and a learner."""
+
+from abc import ABC, abstractmethod
+from copy import deepcopy
+from dataclasses import dataclass, fields, replace
+from typing import Generic, Literal, TypeVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from runner.algorithms.neural import Actor, NeuralPolicy
+from runner.core.clock import Clock
+from runner.core.context import Context
+from runner.core.errors import InputError
+from runner.core.protocols import Figures, Learner, Weights
+from runner.core.schedules import Coefficient, Rate
+from runner.core.spec import Group
+from runner.core.trees import Tree
+from runner.core.view import Outcome, View
+from runner.data.ledger import Ledger
+from runner.data.senses import Seen, Senses
+from runner.nets.network import NetworkParams, seeded
+
+
+@dataclass(frozen=True)
+class LearningParams(NetworkParams):
+    lr: Coefficient
+    gamma: Rate
+    discount_per: Literal["decision", "tick"]
+    max_grad_norm: Coefficient
+
+
+P = TypeVar("P", bound=LearningParams)
+
+
+class LearningTeam(ABC, Generic[P]):
+    """An algorithm says how to make its actors and its learner; the rest is done here.
+
+    The learner's own networks, such as critics, go into `self.networks` to be stored.
+    """
+
+    # Weights only make sense with the values of these parameters that they were learned with.
+    structure = tuple(field.name for field in fields(NetworkParams))
+
+    def __init__(self, context: Context, params: P, central: bool = False) -> None:
+        self.context, self.params = context, params
+        spec = context.spec
+        self.senses = Senses(spec, central and context.learn)
+        with seeded(context.rng):
+            actors = [self.make_actor(group) for group in spec.groups]
+            self.live = NeuralPolicy(spec, actors, context.device)
+            self.networks = nn.ModuleDict({"policy": self.live})
+            self.learner = self.make_learner() if context.learn else None
+        per_tick = params.discount_per == "tick"
+        self.ledgers = [Ledger(context.copies * len(g.agents), per_tick) for g in spec.groups]
+        self._sensed: tuple[View, list[Seen]] | None = None
+
+    @abstractmethod
+    def make_actor(self, group: Group) -> Actor: ...
+
+    @abstractmethod
+    def make_learner(self) -> Learner: ...
+
+    def act(self, view: View) -> Tree:
+        seen = self._sense(view)
+        chosen = self.live.choose(seen, self.context.rng, self.context.mode)
+        if self.learner is not None:
+            for index, group in enumerate(self.context.spec.groups):
+                self.ledgers[index].open(view.acts[:, group.columns], seen[index], chosen[index])
+        return self.live.decode(chosen)
+
+    def observe(self, outcome: Outcome) -> None:
+        if self.learner is None:
+            return
+        groups, seen = self.context.spec.groups, self._sense(outcome.view)
+        gamma = self.params.gamma(self.context.clock)
+        closed = [
+            ledger.close(outcome if len(groups) == 1 else _of(group, outcome), rows, gamma)
+            for group, ledger, rows in zip(groups, self.ledgers, seen, strict=True)
+        ]
+        self.learner.add(closed, ticks=1)
+
+    def learn(self, clock: Clock) -> list[Figures]:
+        return [] if self.learner is None else self.learner.learn(clock)
+
+    def policy(self) -> NeuralPolicy:
+        return deepcopy(self.live, memo={id(self.live.spec): self.live.spec})
+
+    def weights(self) -> Weights:
+        return {name: value.cpu().numpy() for name, value in self.networks.state_dict().items()}
+
+    def load_weights(self, weights: Weights) -> None:
+        """The policy must fit. A critic that does not, as in another game, starts afresh."""
+        for name, network in self.networks.items():
+            own = network.state_dict()
+            given = {k.split(".", 1)[1]: v for k, v in weights.items() if k.startswith(f"{name}.")}
+            if {k: v.shape for k, v in own.items()} == {k: v.shape for k, v in given.items()}:
+                network.load_state_dict({k: torch.as_tensor(v) for k, v in given.items()})
+            elif network is self.live:
+                raise InputError(
+                    f"Its weights do not fit {type(self).__name__}. Pick the algorithm that "
+                    f"learned them, or play them frozen with team@{self.context.name}=saved."
+                )
+
+    def _sense(self, view: View) -> list[Seen]:
+        # Unless a copy was reset, the view to act on is the one that was just observed.
+        if self._sensed is None or self._sensed[0] is not view:
+            self._sensed = view, self.senses(view)
+        return self._sensed[1]
+
+
+def _of(group: Group, outcome: Outcome) -> Outcome:
+    """The flags and rewards of one group, which is all that a ledger reads."""
+    view, columns = outcome.view, np.array(group.columns)
+    return Outcome(
+        replace(view, acts=view.acts[:, columns], alive=view.alive[:, columns]),
+        outcome.reward[:, columns],
+        outcome.terminated[:, columns],
+        outcome.truncated[:, columns],
+        outcome.done,
+    )

@@ -1,0 +1,84 @@
+"""The command line as people type it, made fit for Hydra."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import NoReturn
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+
+from runner.core.errors import InputError, nearest
+
+_QUOTED_OR_ARROW = re.compile(r"""("[^"]*"|'[^']*')|\s*->\s*(?=\w)""")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See marl-run --help.")
+
+
+def parser() -> argparse.ArgumentParser:
+    flags = _Parser(prog="marl-run", usage=argparse.SUPPRESS, add_help=False, allow_abbrev=False)
+    add = flags.add_argument_group("Flags").add_argument
+    add("overrides", nargs="*", help=argparse.SUPPRESS)
+    add("-m", "--multirun", action="store_true", help="run every combination of a=1,2 b=x,y")
+    add("-cd", "--config-dir", metavar="DIR", help="a folder with options of your own")
+    add("-cn", "--config-name", metavar="NAME", default="config", help="another root config in it")
+    add("-c", "--cfg", choices=["job", "hydra", "all"], help="show the config instead of running")
+    add("--resolve", action="store_true", help="with --cfg: fill in the interpolations")
+    add("-p", "--package", metavar="KEY", help="with --cfg: show this part only")
+    sections = ["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
+    add(
+        "-i",
+        "--info",
+        nargs="?",
+        const="all",
+        choices=sections,
+        metavar="PART",
+        help="show how Hydra composes it",
+    )
+    add("--version", action="store_true", help="show the version")
+    add("-h", "--help", action="store_true", help="show this help")
+    return flags
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """Flags may stand anywhere among the overrides."""
+    flags = parser()
+    arguments, unknown = flags.parse_known_intermixed_args(argv)
+    if unknown:
+        flag = unknown[0]
+        match = nearest(flag, flags._option_string_actions)
+        hint = f"Did you mean {match}?" if match else f"A key takes no dashes: {flag.lstrip('-')}"
+        hint += "" if match or "=" in flag else "=VALUE"
+        raise InputError(f"There is no flag {flag}. {hint}")
+    arguments.overrides = [_mended(override) for override in arguments.overrides]
+    return arguments
+
+
+def _mended(override: str) -> str:
+    key, equals, value = override.partition("=")
+    if not equals and not key.startswith("~"):
+        raise InputError(f"{override} is not of the form key=value. See marl-run --help.")
+    if re.search(r"\w-$", value):
+        raise InputError(
+            f"{override} ends in a dash: the shell has taken the > of -> for a redirection, and "
+            f"has made a file named after your class. Write {override[:-1]}:Class, or put "
+            f"'{override}>Class' in quotes."
+        )
+    # Hydra's lexer refuses an arrow, and the colon means the same.
+    value = _QUOTED_OR_ARROW.sub(lambda match: match[1] or ":", value)
+    candidates = [f"{key}{equals}{value}"]
+    if not re.search(r"""["'\[\]{},]""", value):
+        candidates.append(f"{key}='{value}'")  # such as a path with accents or an equals sign
+    for candidate in candidates:
+        try:
+            OverridesParser.create().parse_overrides([candidate])
+        except HydraException:
+            continue
+        return candidate
+    raise InputError(
+        f"Cannot read {override}. Close all brackets, and put a value with unusual characters "
+        f"""in two pairs of quotes: "{key}='VALUE'"."""
+    )

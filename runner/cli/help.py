@@ -1,0 +1,52 @@
+"""The text of `marl-run --help`."""
+
+import textwrap
+
+from hydra.core.config_loader import ConfigLoader
+
+from runner.cli.arguments import parser
+
+EXAMPLES = {
+    "marl-run env=spread team=mappo": "train one team",
+    "marl-run env=tag team=mappo team@blue=dqn team.lr=1e-3 blue.gamma=0.9": "two algorithms",
+    "marl-run env=tag +schedule@team.lr=linear team.lr.start=1e-3": "a falling rate",
+    "marl-run env=gymnasium env.id=CartPole-v1 team=dqn": "a Gymnasium game",
+    "marl-run env=pettingzoo env.id=mpe2.simple_tag_v4 +env.args.max_cycles=50": "a PettingZoo game",
+    "marl-run env=tag team@blue=custom blue.algorithm=my_bots:Coward": "a class of your own",
+    "marl-run flow=evaluate team=saved team.load=outputs/RUN": "test what a run learned",
+    "marl-run -m env=spread team=ippo,mappo seed=0,1,2": "a sweep of six runs",
+    "marl-run env=tag team=dqn --cfg job": "list every key, with its value",
+}
+
+KEYS = """\
+Common keys:
+  seed, device, threads     one seed for everything; auto, cpu or cuda; torch threads
+  team@NAME=OPTION          another algorithm for the team NAME (red, blue, ...)
+  team.KEY, NAME.KEY        a parameter: lr, gamma, hidden, learn, explore, load, ...
+  flow.steps, flow.envs     the budget, and the number of game copies
+  flow.test_every           steps between tests, of flow.test_episodes each
+  env.teams                 auto, one, each, or {name:[agent patterns],...}
+  hydra.run.dir             the run's folder, instead of a new one under outputs/"""
+
+
+def help_text(loader: ConfigLoader) -> str:
+    options = [
+        textwrap.fill(
+            ", ".join(loader.get_group_options(group)),
+            width=96,
+            initial_indent=f"  {group + '=':<11}",
+            subsequent_indent=" " * 13,
+        )
+        for group in ("env", "team", "flow", "schedule")
+    ]
+    examples = [f"  # {purpose}\n  {command}" for command, purpose in EXAMPLES.items()]
+    sections = [
+        "Usage: marl-run [FLAG ...] [KEY=VALUE ...]",
+        "Train and test teams of agents against each other in a game.",
+        "\n".join(["Options:", *options]),
+        KEYS,
+        parser().format_help().strip(),
+        "\n".join(["Examples:", *examples]),
+        "Exit status: 0 done, 1 failed, 2 wrong input, 3 target missed, 130 interrupted.",
+    ]
+    return "\n\n".join(sections)

@@ -1,0 +1,79 @@
+"""One job of Hydra's, alone or in a sweep: from a composed config to a finished run."""
+
+import copy
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from runner.cli.explain import one_line
+from runner.cli.loader import TUNED, Loader
+from runner.core.errors import InputError
+
+if TYPE_CHECKING:
+    from runner.flows.experiment import Experiment
+
+
+def run_job(config: DictConfig) -> float | None:
+    hydra = HydraConfig.get()
+    path = Path(hydra.runtime.output_dir)
+    if hydra.mode == RunMode.MULTIRUN:
+        print(f"\nJob {hydra.job.num}: {' '.join(hydra.overrides.task)}", flush=True)
+    try:
+        experiment = _experiment(config, hydra.runtime.choices)
+    except BaseException:
+        with suppress(OSError):
+            path.rmdir()  # Hydra has made it, unless it has something in it
+        raise
+    with closing(experiment):
+        folder = experiment.claim(path)
+        # Hydra would write these before anyone has seen whether the folder holds another run.
+        (path / ".hydra").mkdir(exist_ok=True)
+        OmegaConf.save(config, path / ".hydra" / "config.yaml")
+        OmegaConf.save(OmegaConf.create({"hydra": hydra}), path / ".hydra" / "hydra.yaml")
+        OmegaConf.save(hydra.overrides.task, path / ".hydra" / "overrides.yaml")
+        return experiment.run(folder)
+
+
+class CheckingLoader(Loader):
+    """A sweeper composes all jobs before it launches any, which is the moment to check them."""
+
+    checked: frozenset[tuple[str, ...]] = frozenset()
+
+    def load_sweep_config(
+        self, master_config: DictConfig, sweep_overrides: list[str]
+    ) -> DictConfig:
+        config = super().load_sweep_config(master_config, sweep_overrides)
+        # No seed makes a config wrong where another does not, short of being no seed at all.
+        job = tuple(line for line in sweep_overrides if not line.removeprefix("seed=").isdigit())
+        if job not in self.checked:
+            self.checked |= {job}
+            task = copy.deepcopy(config)
+            HydraConfig.instance().set_config(copy.deepcopy(config))
+            with open_dict(task):
+                del task["hydra"]
+            try:
+                _experiment(task, config.hydra.runtime.choices).close()
+            except InputError as error:
+                raise InputError(f"In the job {' '.join(sweep_overrides)}: {error}") from None
+        return config
+
+
+def _experiment(config: DictConfig, choices: Any) -> "Experiment":
+    try:
+        plain: Any = OmegaConf.to_container(config, resolve=True)
+    except OmegaConfBaseException as error:
+        raise InputError(one_line(str(error))) from None
+    # Last, so that a user's platform.py or random.py does not take the place of Python's own.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    from runner.flows.experiment import Experiment  # only now, because it imports torch
+
+    groups = {key: key.split("@")[0] for key, option in choices.items() if option}
+    tuned = [f"{group}/{choices[key]}" for key, group in groups.items() if group in TUNED]
+    return Experiment(plain, choices.get("env"), sorted(set(tuned)))

@@ -1,0 +1,88 @@
+"""The `marl-run` command."""
+
+import argparse
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib import metadata, resources
+from pathlib import Path
+
+from hydra import version
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException
+from hydra.types import RunMode
+
+from runner.cli.arguments import parse
+from runner.cli.explain import one_line
+from runner.cli.help import help_text
+from runner.cli.job import CheckingLoader, run_job
+from runner.core.errors import InputError, RunnerError
+
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        _dispatch(parse(sys.argv[1:] if argv is None else argv))
+    except RunnerError as error:
+        print(f"Error: {str(error).strip()}", file=sys.stderr)
+        return error.status
+    except HydraException as error:
+        print(f"Error: {one_line(str(error))}", file=sys.stderr)
+        return InputError.status
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except Exception:
+        traceback.print_exc()
+        return 1
+    finally:
+        GlobalHydra.instance().clear()
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def _dispatch(arguments: argparse.Namespace) -> None:
+    hydra = _start_hydra(arguments.config_dir)
+    name, overrides = arguments.config_name, arguments.overrides
+    if arguments.help:
+        print(help_text(hydra.config_loader))
+    elif arguments.version:
+        print(f"marl-run {metadata.version('marl-runner')}")
+    elif arguments.cfg:
+        hydra.show_cfg(name, overrides, arguments.cfg, arguments.package, arguments.resolve)
+    elif arguments.info:
+        hydra.show_info(arguments.info, name, overrides)
+    elif arguments.multirun or hydra.get_mode(name, overrides) == RunMode.MULTIRUN:
+        hydra.multirun(name, run_job, [*overrides, "hydra.mode=MULTIRUN"])
+    else:
+        hydra.run(name, run_job, overrides)
+
+
+def _start_hydra(config_dir: str | None) -> Hydra:
+    version.setbase("1.3")
+    search_path = create_config_search_path("pkg://runner.conf")
+    if config_dir is not None:
+        folder = Path(config_dir).expanduser().resolve()
+        if not folder.is_dir():
+            raise InputError(f"--config-dir {config_dir}: there is no such folder. Check the path.")
+        _warn_of_shadows(folder)
+        search_path.prepend("command-line", f"file://{folder}", SearchPathQuery(provider="schema"))
+    hydra = Hydra("marl-run", CheckingLoader(search_path))
+    GlobalHydra.instance().initialize(hydra)
+    return hydra
+
+
+def _warn_of_shadows(folder: Path) -> None:
+    built_in = Path(str(resources.files("runner.conf")))
+    for file in sorted(built_in.rglob("*.yaml")):
+        if (own := folder / file.relative_to(built_in)).exists() and own != file.resolve():
+            print(
+                f"Warning: {own} is ignored, because a built-in option has that name. Rename it.",
+                file=sys.stderr,
+            )

@@ -1,0 +1,29 @@
+"""Names for run folders, which TensorBoard's list of runs shows."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+LONGEST = 100  # characters
+
+
+def label(choices: Mapping[str, Any], overrides: Sequence[str]) -> str:
+    """The game, the team and what else was typed: `tag_mappo_blue-dqn_seed-1`.
+
+    It needs no quotes in a shell, nor as a value on Hydra's command line.
+    """
+    words = [str(choices.get("env")), str(choices.get("team"))]
+    settings = []
+    for override in overrides:
+        key, _, value = override.lstrip("+").partition("=")
+        value = re.split(r"[/\\]", value.strip("'\"").rstrip("/"))[-1]
+        if key == "env.id":
+            words[0] = value
+        elif key.startswith("team@"):
+            words.append(f"{key.removeprefix('team@')}-{value}")
+        elif key not in ("env", "team") and not key.endswith(".load"):
+            settings.append(f"{re.sub(r'^(flow|team|env)[.]', '', key)}-{value}")
+    # Budgets and the like come last, where a long name is cut.
+    settings.sort(key=lambda word: not word.startswith("seed-"))
+    safe = (re.sub(r"[^A-Za-z0-9_.-]+", "-", word).strip("-.") for word in words + settings)
+    return "_".join(safe)[:LONGEST]

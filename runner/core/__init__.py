@@ -1,0 +1,1 @@
+"""Types, protocols, codecs, schedules, seeds and errors. Nothing here imports torch."""

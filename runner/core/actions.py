@@ -1,0 +1,170 @@
+"""Actions of any space as two flat arrays, their masks, and the check that they are valid."""
+
+from typing import Any
+
+import numpy as np
+
+from runner.core.spaces import UNBOUNDED, Layout, Leaf, Space
+from runner.core.trees import Array, Tree, widen
+
+
+class InvalidActionError(ValueError):
+    """An action breaks the space or the mask. `where` is its (copy, agent), if it has one."""
+
+    def __init__(self, problem: str, where: tuple[int, int] | None = None) -> None:
+        super().__init__(problem)
+        self.where = where
+
+
+class ActionCodec(Layout):
+    """Maps a learner's output onto an action space.
+
+    A learner gives `picks[..., D]`, an index from 0 for each discrete element, and
+    `levels[..., C]`, a number for each element of a Box, where -1 and 1 are its bounds.
+    A flat mask `[..., K]` holds the choices of all D discrete elements, one after the other.
+    """
+
+    def __init__(self, space: Space) -> None:
+        super().__init__(space)
+        boxes = [leaf for leaf in self.leaves if not leaf.discrete]
+        self.choices = _joined([leaf.choices for leaf in self.leaves if leaf.discrete], np.int64)
+        self.offsets = np.cumsum(self.choices) - self.choices
+        self.width = int(self.choices.sum())
+        self.low = _joined([leaf.low for leaf in boxes], np.float64)
+        self.high = _joined([leaf.high for leaf in boxes], np.float64)
+        self.levels = len(self.low)
+        self._floor, self._ceiling = self.low > -UNBOUNDED, self.high < UNBOUNDED
+        # An open side lies two units from the other bound, or at -1 and 1 if both are open.
+        low = np.where(self._floor, self.low, np.where(self._ceiling, self.high - 2, -1))
+        high = np.where(self._ceiling, self.high, low + 2)
+        # Rounding would give the two end values of an integer range half the room of the others.
+        whole = _joined([np.full(leaf.size, leaf.dtype.kind != "f") for leaf in boxes], bool)
+        self._middle, self._reach = (low + high) / 2, (high - low + whole) / 2
+
+    def decode(self, picks: Array, levels: Array) -> Tree:
+        """Actions of the space. Levels beyond a bound are clipped to it."""
+        lead = picks.shape[:-1]
+        if self.levels:
+            levels = np.clip(self._middle + self._reach * levels, self.low, self.high)
+        values, picked, levelled = [], 0, 0
+        for leaf in self.leaves:
+            if leaf.discrete:
+                value = picks[..., picked : picked + leaf.size] + leaf.low.ravel()
+                picked += leaf.size
+            else:
+                value = levels[..., levelled : levelled + leaf.size]
+                value = value if leaf.dtype.kind == "f" else np.rint(value)
+                levelled += leaf.size
+            values.append(value.reshape(lead + leaf.shape).astype(leaf.dtype, copy=False))
+        return self.unflatten(values)
+
+    def all_legal(self, *lead: int) -> Tree:
+        """A mask shaped like the space that allows everything. A Box has `None`."""
+        return self.unflatten(
+            np.broadcast_to(True, (*lead, int(leaf.choices.sum()))) if leaf.discrete else None
+            for leaf in self.leaves
+        )
+
+    def flat_mask(self, legal: Tree) -> Array:
+        """The flat mask of `legal`. An element with no legal choice is left unmasked."""
+        parts = [part for part in self.flatten(legal) if part is not None]
+        mask = np.concatenate(parts, axis=-1).astype(bool, copy=False)
+        stuck = ~np.logical_or.reduceat(mask, self.offsets, axis=-1)
+        return mask | np.repeat(stuck, self.choices, axis=-1)
+
+    def sample(self, rng: np.random.Generator, lead: tuple[int, ...], mask: Array | None) -> Tree:
+        """Random actions: uniform over what is legal and bounded, with tails on open sides."""
+        shape = (*lead, self.levels)
+        levels = rng.uniform(-1, 1, shape)
+        if not (self._floor & self._ceiling).all():
+            tail = 2 * rng.exponential(size=shape) - 1
+            below = np.where(self._ceiling, -tail, rng.normal(size=shape))
+            levels = np.where(self._floor, np.where(self._ceiling, levels, tail), below)
+        return self.decode(self.random_picks(rng, lead, mask), levels)
+
+    def random_picks(
+        self, rng: np.random.Generator, lead: tuple[int, ...], mask: Array | None
+    ) -> Array:
+        """Picks `[*lead, D]` drawn uniformly from the legal ones."""
+        if mask is None:
+            return rng.integers(self.choices, size=(*lead, len(self.choices)))
+        return self.best(np.where(mask, rng.random(mask.shape), -1))
+
+    def best(self, scores: Array) -> Array:
+        """The picks `[..., D]` with the first highest of `scores[..., K]`."""
+        picks = np.zeros((*scores.shape[:-1], len(self.choices)), np.int64)
+        for element, (start, count) in enumerate(zip(self.offsets, self.choices, strict=True)):
+            picks[..., element] = scores[..., start : start + count].argmax(-1)
+        return picks
+
+    def check(self, actions: Tree, legal: Tree, acts: Array) -> Tree:
+        """`actions[E, A, ...]` in the space's own types, blank where `acts[E, A]` is not set.
+
+        Raises `InvalidActionError` for a wrong shape, a value out of range, or one that
+        `legal` forbids, unless that is `None`.
+        """
+        try:
+            given = self.flatten(actions)
+        except ValueError as error:
+            raise InvalidActionError(f"{error} from its actions") from None
+        values = [_checked(*pair, acts) for pair in zip(self.leaves, given, strict=True)]
+        if legal is not None and self.width:
+            picks = self.picks(values, acts.shape)
+            allowed = np.take_along_axis(self.flat_mask(legal), picks + self.offsets, -1).all(-1)
+            if (where := _first(acts & ~allowed)) is not None:
+                action = self.unflatten(value[where].tolist() for value in values)
+                raise InvalidActionError(f"the action {action} is not legal there", where)
+        return self.unflatten(values)
+
+    def picks(self, values: list[Array], lead: tuple[int, ...]) -> Array:
+        """The picks `[*lead, D]` of flattened actions."""
+        parts = [
+            (value.astype(np.int64) - leaf.low).reshape(*lead, leaf.size)
+            for leaf, value in zip(self.leaves, values, strict=True)
+            if leaf.discrete
+        ]
+        return np.concatenate([np.zeros((*lead, 0), np.int64), *parts], axis=-1)
+
+
+def _joined(parts: list[Array], dtype: Any) -> Array:
+    return np.concatenate([np.zeros(0), *(part.ravel() for part in parts)]).astype(dtype)
+
+
+def _first(wrong: Array) -> tuple[int, int] | None:
+    if not wrong.any():
+        return None
+    copy, agent = np.argwhere(wrong)[0][:2]
+    return int(copy), int(agent)
+
+
+def _checked(leaf: Leaf, given: Any, acts: Array) -> Array:
+    try:
+        value = np.asarray(given)
+    except (ValueError, TypeError, RuntimeError):
+        value = np.asarray(None)
+    if value.dtype.kind not in "biuf":
+        raise InvalidActionError(
+            f"its actions{leaf.label} are not an array of numbers, but {type(given).__name__}"
+        )
+    if value.shape != acts.shape + leaf.shape:
+        raise InvalidActionError(
+            f"its actions{leaf.label} have the shape {value.shape}, not "
+            f"{acts.shape + leaf.shape} (copies, agents, then the shape of one action)"
+        )
+    if not acts.all():
+        value = np.where(widen(acts, value), value, np.clip(0, leaf.low, leaf.high))
+    if leaf.dtype.kind == "f":
+        value = value.astype(leaf.dtype)  # 0.1 must pass a bound that is 0.1 in float32
+    valid = (value >= leaf.low) & (value <= leaf.high)
+    if value.dtype.kind == "f":
+        valid &= np.isfinite(value)
+        if leaf.dtype.kind != "f":
+            valid &= value == np.rint(value)
+    if (where := _first(~valid)) is not None:
+        kind = "numbers" if leaf.dtype.kind == "f" else "whole numbers"
+        raise InvalidActionError(
+            f"the action{leaf.label} {value[where].tolist()} is outside the action space, which "
+            f"has {kind} from {leaf.low.tolist()} to {leaf.high.tolist()}",
+            where,
+        )
+    return value.astype(leaf.dtype)

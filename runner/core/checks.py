@@ -1,0 +1,63 @@
+"""Checks that a batched game's arrays have the shapes that its spec promises."""
+
+from typing import Any
+
+import numpy as np
+
+from runner.core.errors import RunError
+from runner.core.spaces import Layout
+from runner.core.spec import Spec
+from runner.core.trees import Array, Tree
+from runner.core.view import Outcome, View
+
+
+def check_view(view: View, spec: Spec, copies: int) -> View:
+    if not isinstance(view, View):
+        raise RunError(f"The game gave a {type(view).__name__} where a runner.View is due.")
+    _check_flags(view, ("acts", "alive"), (copies, len(spec.agents)))
+    if (view.legal is not None) != spec.masked:
+        raise RunError("The game must give `legal` if, and only if, its spec says masked=True.")
+    parts = spec.split(view.obs)
+    if not isinstance(parts, list) or len(parts) != len(spec.groups):
+        raise RunError(f"The game's obs must be a list, for each of its {len(spec.groups)} groups.")
+    for group, obs in zip(spec.groups, parts, strict=True):
+        _check_tree(group.observations, obs, (copies, len(group.agents)), group.agents[0])
+    return view
+
+
+def check_outcome(outcome: Outcome, spec: Spec, live: Array) -> Outcome:
+    if not isinstance(outcome, Outcome):
+        raise RunError(f"The game gave a {type(outcome).__name__} where a runner.Outcome is due.")
+    shape = len(live), len(spec.agents)
+    check_view(outcome.view, spec, len(live))
+    _check_flags(outcome, ("terminated", "truncated"), shape)
+    _check_flags(outcome, ("done",), live.shape)
+    _check_shape("reward", outcome.reward, shape)
+    for name, values in outcome.info.items():
+        _check_shape(f"info[{name!r}]", values, shape)
+    return outcome
+
+
+def _check_tree(layout: Layout, tree: Tree, lead: tuple[int, ...], agent: Any) -> None:
+    try:
+        values = layout.flatten(tree)
+    except ValueError as error:
+        raise RunError(f"In the game's obs for the group of {agent!r}, {error}.") from None
+    for leaf, value in zip(layout.leaves, values, strict=True):
+        if getattr(value, "shape", None) != lead + leaf.shape:
+            _check_shape(f"obs{leaf.label} for the group of {agent!r}", value, lead + leaf.shape)
+
+
+def _check_flags(holder: object, names: tuple[str, ...], shape: tuple[int, ...]) -> None:
+    for name in names:
+        flags = getattr(holder, name)
+        _check_shape(name, flags, shape)
+        if flags.dtype != bool:
+            raise RunError(f"The game's {name} must be of type bool, not {flags.dtype}.")
+
+
+def _check_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:
+    if not isinstance(array, np.ndarray):
+        raise RunError(f"The game's {name} is a {type(array).__name__}, not a numpy array.")
+    if array.shape != shape:
+        raise RunError(f"The game's {name} has the shape {array.shape}, not {shape}.")

@@ -1,0 +1,54 @@
+"""The errors that end a run with one message and no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class RunnerError(Exception):
+    """An error whose message says all there is to say. `status` is the exit status."""
+
+    status = 1
+
+
+class RunError(RunnerError):
+    """A team or a game broke the rules while the run was going."""
+
+
+class InputError(RunnerError):
+    """The user's input is wrong. The message names the key, the value and the mend."""
+
+    status = 2
+
+
+class ParamError(InputError):
+    """A class objects to one of its parameters. Whoever builds it adds the key and the value."""
+
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(name, problem)
+        self.name, self.problem = name, problem
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.problem}"
+
+
+class TargetMissedError(RunnerError):
+    """The run finished without reaching a target that it was required to reach."""
+
+    status = 3
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that `word` is most likely a slip for, if any is close."""
+    by_lower = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), by_lower, n=1)
+    return by_lower[close[0]] if close else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest match to `word`, and all choices if they are few."""
+    names = sorted(known)
+    match = nearest(word, names)
+    sentences = [f"Did you mean {match}?"] if match else []
+    if 0 < len(names) <= 40:
+        sentences.append(f"Choose from: {', '.join(names)}.")
+    return " ".join(sentences)

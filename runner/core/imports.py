@@ -1,0 +1,104 @@
+"""Finding what a config names: `module->name`, `module:name` or `path/to/file.py:name`."""
+
+import hashlib
+import importlib
+import importlib.util
+import re
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from runner.core.errors import InputError, suggest
+
+# Packages that an extra of this distribution installs.
+EXTRAS = {"mpe2": "envs", "pygame": "envs"}
+
+_REFERENCE = re.compile(r"\s*(?P<module>.+?)\s*(?:->|:)\s*(?P<name>\w+(?:\.\w+)*)\s*")
+
+
+def is_reference(text: str) -> bool:
+    return _REFERENCE.fullmatch(text) is not None
+
+
+def anchored(reference: str) -> str:
+    """The same reference as `module->name`, with a file's path made absolute."""
+    match = _REFERENCE.fullmatch(reference)
+    if match is None:
+        return reference
+    module = match["module"]
+    return f"{_file(module) if module.endswith('.py') else module}->{match['name']}"
+
+
+def resolve(reference: object, key: str) -> Any:
+    """The class or function that `reference` names. `key` is its config key, for messages."""
+    match = _REFERENCE.fullmatch(reference) if isinstance(reference, str) else None
+    if match is None:
+        raise InputError(
+            f"{key}={reference} does not name a class or function. Write module:Name, "
+            "'module->Name' in quotes, or path/to/file.py:Name."
+        )
+    source = f"{key}={reference}"
+    found: Any = import_module(match["module"], source)
+    place = getattr(found, "__file__", None) or match["module"]
+    for name in match["name"].split("."):
+        if not hasattr(found, name):
+            known = [n for n, v in vars(found).items() if callable(v) and not n.startswith("_")]
+            raise InputError(f"{source}: {place} has no {name}. {suggest(name, known)}")
+        found = getattr(found, name)
+    if not callable(found):
+        raise InputError(f"{source}: that is not a class or function. Name one that is.")
+    return found
+
+
+def import_module(name: str, source: str) -> ModuleType:
+    """Import a module or a file. An error raised by the module's own code is left as it is."""
+    try:
+        if name.endswith(".py"):
+            return _import_file(_file(name), source)
+        if not all(part.isidentifier() for part in name.split(".")):
+            raise ModuleNotFoundError(name=name)
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        refuse_missing_extra(error, source)
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise InputError(
+            f"{source}: there is no module {error.name}. Check the spelling, install it, put it "
+            "in the working folder, or name its file as path/to/file.py:Name."
+        ) from None
+
+
+def refuse_missing_extra(error: BaseException | None, source: str) -> None:
+    """Give the install command if `error`, or what caused it, is the lack of an extra."""
+    while error is not None:
+        package = (error.name or "").split(".")[0] if isinstance(error, ImportError) else ""
+        if package in EXTRAS:
+            raise InputError(
+                f"{source} needs the package {package}, which is not installed. In the "
+                f'marl-run source folder, run: pip install ".[{EXTRAS[package]}]"'
+            ) from None
+        error = error.__cause__
+
+
+def _file(name: str) -> Path:
+    return Path(name).expanduser().resolve()
+
+
+def _import_file(path: Path, source: str) -> ModuleType:
+    # Two files may share a name, with each other or with an installed module.
+    name = f"{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
+    if name in sys.modules:
+        return sys.modules[name]
+    spec = importlib.util.spec_from_file_location(name, path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise InputError(f"{source}: there is no file {path}. Check the path.")
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # so that it can import its neighbours
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module

@@ -1,0 +1,26 @@
+"""The config keys that every team and every game has, whichever class it names."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from runner.core.protocols import TestMode
+from runner.core.ranges import Count
+
+
+@dataclass(frozen=True)
+class TeamOptions:
+    algorithm: str
+    learn: bool = True
+    explore: bool = True
+    test_mode: TestMode | None = "greedy"  # None: as the loaded policy has it
+    load: str | None = None  # a run folder or a policy file
+    pick: Literal["last", "best"] = "last"  # which policy to load from a run folder
+
+
+@dataclass(frozen=True)
+class GameOptions:
+    game: str
+    teams: Literal["auto", "one", "each"] | dict[str, list[str] | str] = "auto"
+    # Finite, because two untrained greedy players can play some games for ever.
+    max_steps: Count | None = 2000
+    verdict: str = "won"  # the info in which the game says who won

@@ -1,0 +1,106 @@
+"""The four interfaces that everything stands on: game, team, policy and learner."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from runner.core.clock import Clock
+from runner.core.spec import Spec
+from runner.core.trees import Array, Tree
+from runner.core.view import Outcome, View
+
+Figures: TypeAlias = Mapping[str, float]
+Weights: TypeAlias = Mapping[str, Array]
+TestMode: TypeAlias = Literal["greedy", "sample"]
+Mode: TypeAlias = Literal["greedy", "sample", "explore"]
+
+
+class Game(Protocol):
+    """E copies of one game. It is built with `copies` and `rng`, and never resets itself.
+
+    It may reuse the arrays that it returns: the platform copies them.
+    """
+
+    spec: Spec
+
+    def reset(self, rows: Array) -> View:
+        """Begin a new episode in the copies where `rows[E]` is set, and show all copies."""
+
+    def step(self, actions: Tree, rows: Array) -> Outcome:
+        """Play one tick with `actions[E, A, ...]`, by group, which are valid and legal.
+
+        A copy where `rows[E]` is not set is waiting for its reset. The game may step it or
+        skip it; what it reports of it is ignored.
+        """
+
+
+class Team(Protocol):
+    """One team's algorithm. It is built with a `context`, and needs nothing but `act`.
+
+    It may also have:
+
+    - `observe(outcome)`, called after every tick, whether or not the team acted.
+    - `learn(clock)`, called when the flow gives it a chance to learn. It returns the figures of
+      the update that it made, a list of them if it made several, or `None`.
+    - `on_event(event)`.
+    - `weights()` and `load_weights(weights)`: what it has learned, as named arrays. With them,
+      it can be stored, and tests play a frozen twin of it.
+    - `policy()`: a frozen `Policy`, which then plays in tests.
+    """
+
+    def act(self, view: View) -> Tree:
+        """Actions `[E, A, ...]`, by group. Only those where `view.acts` is set are used."""
+
+
+class Choice(NamedTuple):
+    actions: Tree  # [E, A, ...], by group
+    memory: Tree = None  # [E, ...]: to be passed in with the next view of these copies
+
+
+class Policy(Protocol):
+    """A frozen way of acting. It keeps no state, so it can act on any subset of the copies.
+
+    `greedy` takes the best action, `sample` draws from the policy as it was learned, and
+    `explore` acts as in training. `memory=None` stands for empty memory.
+    """
+
+    def act(self, view: View, memory: Tree, rng: np.random.Generator, mode: Mode) -> Choice: ...
+
+    def probabilities(self, view: View, memory: Tree, mode: Mode) -> Tree:
+        """How likely `act` is to make each discrete choice: `[E, A, choices]`, by group."""
+
+
+class Decisions(NamedTuple):
+    """N closed decisions. Those of one lane are in order of time.
+
+    The target of a value is `reward + discount * value(next)`.
+    """
+
+    lane: Array  # [N]: whose decision it was, as copy * A + agent
+    seen: Tree  # [N, ...]: what the decision was based on
+    chosen: Tree  # [N, ...]: the action, and what else the policy noted then
+    reward: Array  # [N]: all that was paid between opening and closing
+    discount: Array  # [N]: 0 where nothing follows
+    ends: Array  # [N]: whether the lane's next decision belongs to another episode
+    next: Tree  # [N, ...]: like `seen`; what to bootstrap from
+
+
+class Learner(Protocol):
+    """Improves a policy from decisions, wherever they come from."""
+
+    def add(self, decisions: Sequence[Decisions | None], ticks: int) -> None:
+        """Take in the decisions of each group that were closed during `ticks` ticks."""
+
+    def learn(self, clock: Clock) -> list[Figures]:
+        """Make the updates that are due, and return the figures of each."""
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that a team is told of. A test comes with the team's own figures."""
+
+    kind: Literal["test", "checkpoint", "end"]
+    clock: Clock
+    figures: Figures = field(default_factory=dict)

@@ -1,0 +1,90 @@
+"""One team's share of a game's arrays, or one group's share of a team's."""
+
+import numpy as np
+
+from runner.core.actions import InvalidActionError
+from runner.core.spec import Group, Spec
+from runner.core.trees import Array, Tree, tree_map
+from runner.core.view import Outcome, View
+
+
+class Share:
+    """Picks the agents of `part` out of arrays that are laid out for `whole`, and puts them back."""
+
+    def __init__(self, whole: Spec, part: Spec) -> None:
+        self.whole, self.part = whole, part
+        self.columns = [whole.agents.index(agent) for agent in part.agents]
+        self._index = np.array(self.columns)
+        self._sources = [_locate(whole, group) for group in part.groups]
+
+    def view(self, view: View) -> View:
+        """The part's own view, in arrays of its own. It has masks even if the game has none."""
+        copies = len(view.acts)
+        legal = [
+            group.actions.all_legal(copies, len(group.agents)) if mask is None else mask
+            for group, mask in zip(self.part.groups, self._by_group(view.legal), strict=True)
+        ]
+        return View(
+            obs=self.part.join(self._by_group(view.obs)),
+            acts=self._own(view.acts),
+            alive=self._own(view.alive),
+            legal=self.part.join(legal),
+            state=tree_map(np.array, view.state),
+            first=view.first.copy(),
+            test=view.test,
+        )
+
+    def outcome(self, outcome: Outcome) -> Outcome:
+        return Outcome(
+            self.view(outcome.view),
+            self._own(outcome.reward),
+            self._own(outcome.terminated),
+            self._own(outcome.truncated),
+            outcome.done.copy(),
+            {name: self._own(values) for name, values in outcome.info.items()},
+        )
+
+    def put_actions(self, actions: Tree, view: View, merged: list[Tree]) -> None:
+        """Check the part's actions against the whole's `view`, and write them into `merged`."""
+        groups, given = self.part.groups, self.part.split(actions)
+        if not isinstance(given, list | tuple) or len(given) != len(groups):
+            raise InvalidActionError(
+                f"its agents have different spaces, so it must return a list of {len(groups)} "
+                "entries: the actions of each of context.spec.groups"
+            )
+        acts = self._own(view.acts)
+        masks = self._by_group(view.legal)
+        for group, chosen, legal, (source, places) in zip(
+            groups, given, masks, self._sources, strict=True
+        ):
+            codec = group.actions
+            try:
+                checked = codec.check(chosen, legal, acts[:, group.columns])
+            except InvalidActionError as error:
+                if error.where is None:
+                    raise
+                copy, agent = error.where
+                raise InvalidActionError(
+                    f"for {group.agents[agent]!r} in copy {copy}, {error}"
+                ) from None
+            for target, value in zip(*map(codec.flatten, (merged[source], checked)), strict=True):
+                target[:, places] = value
+
+    def _own(self, array: Array) -> Array:
+        return array.take(self._index, axis=1)
+
+    def _by_group(self, trees: Tree) -> list[Tree]:
+        if trees is None:
+            return [None] * len(self._sources)
+        trees = self.whole.split(trees)
+        return [_columns(trees[source], places) for source, places in self._sources]
+
+
+def _locate(whole: Spec, group: Group) -> tuple[int, Array]:
+    """Which group of `whole` holds the agents of `group`, and where in it they are."""
+    source = next(i for i, g in enumerate(whole.groups) if group.agents[0] in g.agents)
+    return source, np.array([whole.groups[source].agents.index(agent) for agent in group.agents])
+
+
+def _columns(tree: Tree, places: Array) -> Tree:
+    return tree_map(lambda array: array.take(places, axis=1), tree)

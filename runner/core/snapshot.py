@@ -1,0 +1,92 @@
+"""A team frozen as plain data, and the way back from that to a team that plays."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from runner.core.context import Context
+from runner.core.errors import InputError
+from runner.core.imports import resolve
+from runner.core.params import Section, build
+from runner.core.protocols import Policy, Team, TestMode, Weights
+from runner.core.spaces import summarize
+from runner.core.spec import Spec
+from runner.core.trees import Tree
+from runner.core.view import View
+
+
+class PolicyTeam:
+    """Plays a policy as a team, by keeping its memory and its random stream."""
+
+    def __init__(self, context: Context, policy: Policy) -> None:
+        self.context, self._policy = context, policy
+        self._memory: Tree = None
+
+    def act(self, view: View) -> Tree:
+        context = self.context
+        actions, self._memory = self._policy.act(view, self._memory, context.rng, context.mode)
+        return actions
+
+    def policy(self) -> Policy:
+        return self._policy
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that is needed to play a team again: its class, its parameters and its weights."""
+
+    algorithm: str
+    params: Mapping[str, Any]
+    weights: Weights
+    test_mode: TestMode
+    groups: list[dict[str, Any]]  # as `Spec.describe` gives them
+    source: str = field(default="the policy", compare=False)  # where it is from, for messages
+
+    def restore(self, context: Context) -> Team:
+        """A team that plays as this one did. `context.learn` must be off."""
+        self.check_fit(context.spec)
+        factory = resolve(self.algorithm, f"{self.source}: algorithm")
+        team = build(factory, Section(f"{self.source}: params", self.params), context=context)
+        if self.weights:
+            self.load_into(team, context.spec)
+        return PolicyTeam(context, team.policy()) if hasattr(team, "policy") else team
+
+    def load_into(self, team: Any, spec: Spec) -> None:
+        self.check_fit(spec)
+        try:
+            team.load_weights({name: array.copy() for name, array in self.weights.items()})
+        except InputError as error:
+            raise InputError(f"{self.source} was learned by {self.algorithm}. {error}") from None
+
+    def check_fit(self, spec: Spec) -> None:
+        """Refuse agents or spaces that differ from those that the weights were learned for."""
+        stored, given = _shapes(self.groups), _shapes(spec.describe())
+        if self.weights and stored != given:
+            detail = "" if _in_words(stored) != _in_words(given) else " (other bounds or types)"
+            raise InputError(
+                f"{self.source} is for {_in_words(stored)}, but this team has "
+                f"{_in_words(given)}{detail}. Load another team's policy, or set the game up as "
+                "it was in training."
+            )
+
+    def sha256(self) -> str:
+        digest = hashlib.sha256()
+        for name, array in sorted(self.weights.items()):
+            digest.update(f"{name}\0{array.dtype.str}\0{array.shape}\0".encode())
+            digest.update(np.ascontiguousarray(array).tobytes())
+        return digest.hexdigest()
+
+
+def _shapes(groups: list[dict[str, Any]]) -> list[tuple[int, Any, Any]]:
+    return [(len(g["agents"]), g["observation_space"], g["action_space"]) for g in groups]
+
+
+def _in_words(shapes: list[tuple[int, Any, Any]]) -> str:
+    return " and ".join(
+        f"{count} agent{'s' * (count > 1)} with observations {summarize(seen)} and actions "
+        f"{summarize(chosen)}"
+        for count, seen, chosen in shapes
+    )

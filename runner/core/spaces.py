@@ -1,0 +1,159 @@
+"""A Gymnasium space, compiled into a flat list of leaves, and its description as JSON."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from gymnasium import spaces
+
+from runner.core.errors import InputError
+from runner.core.trees import Array, Tree
+
+Space: TypeAlias = spaces.Space[Any]
+
+# Games write "no bound" as the largest float or integer as often as they write infinity.
+UNBOUNDED = 1e9
+
+
+@dataclass(frozen=True, eq=False)
+class Leaf:
+    """One array of a space. `low` and `high` are inclusive, and shaped like it."""
+
+    path: tuple[Any, ...]
+    dtype: np.dtype[Any]
+    low: Array
+    high: Array
+    discrete: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.low.shape
+
+    @property
+    def size(self) -> int:
+        return self.low.size
+
+    @property
+    def choices(self) -> Array:
+        """The number of values that each element of a discrete leaf can take, flattened."""
+        return (self.high.astype(np.int64) - self.low + 1).ravel()
+
+    @property
+    def label(self) -> str:
+        """Where the leaf is, as in `['move'][0]`; empty if the space is not nested."""
+        return "".join(f"[{key!r}]" for key in self.path)
+
+
+class Layout:
+    """The leaves of a space in a fixed order, which does not depend on the order of keys."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.leaves = tuple(_leaves(space, ()))
+
+    def flatten(self, tree: Tree) -> list[Any]:
+        """The value of each leaf. Raises `ValueError` if the tree lacks one."""
+        values = []
+        for leaf in self.leaves:
+            value = tree
+            try:
+                for key in leaf.path:
+                    if isinstance(value, np.ndarray) and value.ndim > 1:
+                        raise TypeError  # it could be indexed, but along the copies
+                    value = value[key]
+            except (LookupError, TypeError):
+                raise ValueError(f"the part {leaf.label} is missing") from None
+            values.append(value)
+        return values
+
+    def unflatten(self, values: Iterable[Any]) -> Tree:
+        return _assemble(self.space, iter(values))
+
+    def blank(self, *lead: int) -> Tree:
+        """A batch of the member of the space that is nearest to zero."""
+        return self.unflatten(
+            np.full(lead + leaf.shape, np.clip(0, leaf.low, leaf.high), leaf.dtype)
+            for leaf in self.leaves
+        )
+
+
+def _children(space: spaces.Dict | spaces.Tuple) -> list[tuple[Any, Space]]:
+    if isinstance(space, spaces.Tuple):
+        return list(enumerate(space.spaces))
+    return sorted(space.spaces.items(), key=lambda item: str(item[0]))
+
+
+def _leaves(space: Space, path: tuple[Any, ...]) -> Iterator[Leaf]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, child in _children(space):
+            yield from _leaves(child, (*path, key))
+        return
+    low: Any
+    high: Any
+    if isinstance(space, spaces.Box):
+        low, high = space.low, space.high
+    elif isinstance(space, spaces.Discrete):
+        low, high = space.start, space.start + (space.n - 1)
+    elif isinstance(space, spaces.MultiDiscrete):
+        low, high = space.start, space.start + (space.nvec - 1)
+    elif isinstance(space, spaces.MultiBinary):
+        low, high = np.zeros(space.shape, space.dtype), np.ones(space.shape, space.dtype)
+    else:
+        raise InputError(
+            f"The game uses the space {space}, which is not supported: spaces must have a fixed "
+            "size. Wrap the game so that it uses Box, Discrete, MultiDiscrete or MultiBinary, "
+            "alone or nested in Tuple and Dict."
+        )
+    discrete = not isinstance(space, spaces.Box)
+    yield Leaf(path, np.dtype(space.dtype), np.asarray(low), np.asarray(high), discrete)
+
+
+def _assemble(space: Space, values: Iterator[Any]) -> Tree:
+    if isinstance(space, spaces.Dict):
+        return {key: _assemble(child, values) for key, child in _children(space)}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_assemble(child, values) for child in space.spaces)
+    return next(values)
+
+
+def describe(space: Space) -> dict[str, Any]:
+    """The space as strict JSON. Equal spaces, and only those, have equal descriptions."""
+    kind = next(c.__name__ for c in type(space).__mro__ if c.__module__.startswith("gymnasium."))
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return {"type": kind, "parts": [[key, describe(part)] for key, part in _children(space)]}
+    (leaf,) = _leaves(space, ())
+    return {
+        "type": kind,
+        "shape": list(leaf.shape),
+        "dtype": leaf.dtype.name,
+        "low": _bound(leaf.low),
+        "high": _bound(leaf.high),
+    }
+
+
+def _bound(bound: Array) -> Any:
+    """One value if all elements share it, else a flat list. Infinities are written as text."""
+    uniform = bound.size > 0 and (bound == bound.flat[0]).all()
+    values = (bound.ravel()[:1] if uniform else bound.ravel()).tolist()
+    values = [value if math.isfinite(value) else str(value) for value in values]
+    return values[0] if uniform else values
+
+
+def summarize(description: dict[str, Any]) -> str:
+    """A described space in a few characters, for tables and messages."""
+    kind = description["type"]
+    if "parts" in description:
+        parts = [
+            (f"{key}=" if kind == "Dict" else "") + summarize(part)
+            for key, part in description["parts"]
+        ]
+        return f"{kind}({', '.join(parts)})"
+    low, high = description["low"], description["high"]
+    if kind == "Discrete":
+        return f"Discrete({high - low + 1}{f', start={low}' if low else ''})"
+    size = "x".join(map(str, description["shape"])) or "scalar"
+    if kind == "MultiBinary" or not all(isinstance(b, int | float) for b in (low, high)):
+        return f"{kind}({size})"
+    return f"{kind}({size}, {low:g} to {high:g})"

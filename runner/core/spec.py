@@ -1,0 +1,96 @@
+"""Who plays: the agents of a game or a team, in groups of equal spaces."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from runner.core.actions import ActionCodec
+from runner.core.observations import ObservationCodec
+from runner.core.spaces import Space, describe
+from runner.core.trees import Tree
+
+
+@dataclass(frozen=True)
+class Group:
+    """Agents with equal spaces. `columns` are their places among all agents of the `Spec`."""
+
+    agents: tuple[Hashable, ...]
+    columns: list[int]
+    observation_space: Space
+    action_space: Space
+
+    @cached_property
+    def observations(self) -> ObservationCodec:
+        return ObservationCodec(self.observation_space)
+
+    @cached_property
+    def actions(self) -> ActionCodec:
+        return ActionCodec(self.action_space)
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The agents of a game, or of one team in it, with their spaces.
+
+    Observations, masks and actions depend on the spaces, so they come by group: bare if there
+    is one group, else as a list with an entry for each.
+    """
+
+    observation_spaces: Mapping[Any, Space]  # by agent, in the game's order
+    action_spaces: Mapping[Any, Space]
+    state_space: Space | None = field(default=None, kw_only=True)
+    masked: bool = field(default=False, kw_only=True)  # whether an action can ever be illegal
+    turn_based: bool = field(default=False, kw_only=True)
+    endless: bool = field(default=False, kw_only=True)  # whether only env.max_steps ends it
+
+    @cached_property
+    def agents(self) -> tuple[Hashable, ...]:
+        return tuple(self.observation_spaces)
+
+    @cached_property
+    def groups(self) -> tuple[Group, ...]:
+        members: dict[str, list[int]] = {}
+        for column, agent in enumerate(self.agents):
+            spaces = self.observation_spaces[agent], self.action_spaces[agent]
+            members.setdefault(repr([describe(space) for space in spaces]), []).append(column)
+        groups = []
+        for columns in members.values():
+            agents = tuple(self.agents[column] for column in columns)
+            spaces = self.observation_spaces[agents[0]], self.action_spaces[agents[0]]
+            groups.append(Group(agents, columns, *spaces))
+        return tuple(groups)
+
+    @property
+    def observation_space(self) -> Space:
+        """The observation space of every agent, if they are one group."""
+        return self._only_group().observation_space
+
+    @property
+    def action_space(self) -> Space:
+        """The action space of every agent, if they are one group."""
+        return self._only_group().action_space
+
+    def split(self, by_group: Tree) -> Sequence[Tree]:
+        """Observations, masks or actions as a sequence with an entry for each group."""
+        return [by_group] if len(self.groups) == 1 else by_group
+
+    def join(self, parts: Sequence[Tree]) -> Tree:
+        """The inverse of `split`."""
+        return parts[0] if len(self.groups) == 1 else list(parts)
+
+    def describe(self) -> list[dict[str, Any]]:
+        """The groups as JSON."""
+        return [
+            {
+                "agents": [str(agent) for agent in group.agents],
+                "observation_space": describe(group.observation_space),
+                "action_space": describe(group.action_space),
+            }
+            for group in self.groups
+        ]
+
+    def _only_group(self) -> Group:
+        if len(self.groups) > 1:
+            raise ValueError("These agents have different spaces: look at each of spec.groups.")
+        return self.groups[0]

@@ -1,0 +1,39 @@
+"""What passes between a game and its teams on each tick, batched over E copies and A agents."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from runner.core.trees import Array, Tree
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """What agents see before they act. A game shows all agents; a team gets only its own.
+
+    `obs` and `legal` come by group (see `Spec`). The observation of an agent that does not act
+    may be out of date.
+    """
+
+    obs: Tree  # [E, A, ...], nested like the observation space
+    acts: Array  # [E, A]: whose action counts on this tick
+    alive: Array  # [E, A]: who is in the game, whether or not it is their turn
+    legal: Tree = None  # [E, A, choices], nested like the action space; a game may leave it out
+    state: Tree = None  # [E, ...]: the global state, where the game has one
+    first: Array = field(default=None)  # type: ignore[assignment]  # [E]: an episode begins
+    test: bool = False  # whether this is a test; like `first`, it is set by the platform
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What one tick led to.
+
+    `view` is what follows, before any reset, so it holds the final observation of a finished
+    copy. Its `acts` and `alive` say who would have gone on had there been no truncation.
+    """
+
+    view: View
+    reward: Array  # [E, A]
+    terminated: Array  # [E, A]: no more reward will come to this agent
+    truncated: Array  # [E, A]: the agent's episode was stopped from outside
+    done: Array  # [E]: the episode is over for all teams
+    info: Mapping[str, Array] = field(default_factory=dict)  # [E, A] each; NaN where not given

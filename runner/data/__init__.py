@@ -1,0 +1,1 @@
+"""What ticks are turned into: decisions, rollouts, replay and episode figures."""

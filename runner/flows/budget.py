@@ -1,0 +1,50 @@
+"""When a run ends, and when something that recurs is due."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from runner.core.clock import Clock, Trigger
+from runner.core.errors import ParamError
+from runner.core.ranges import Count, Positive
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The first of these that is reached ends the run."""
+
+    steps: Count | None
+    episodes: Count | None
+    seconds: Positive | None
+
+    def __post_init__(self) -> None:
+        if not (self.steps or self.episodes or self.seconds):
+            raise ParamError("steps", "leaves no budget. Set it, flow.episodes or flow.seconds")
+
+    def clock(self, steps: int, episodes: int, seconds: float) -> Clock:
+        """Time counts toward the clock's share only if it is the sole budget.
+
+        Schedules follow that share, and a run that depended on time could not be repeated.
+        """
+        shares = [
+            used / cap for used, cap in [(steps, self.steps), (episodes, self.episodes)] if cap
+        ]
+        share = max(shares) if shares else self.spent(Clock(), seconds)
+        return Clock(steps, episodes, budget=min(share, 1.0))
+
+    def spent(self, clock: Clock, seconds: float) -> float:
+        """The share of the budget that is nearest to its end."""
+        return min(max(clock.budget, seconds / self.seconds if self.seconds else 0.0), 1.0)
+
+
+class Cadence:
+    """A trigger that counts in the flow's unit. With `every="auto"`, it fires `times` in a run."""
+
+    def __init__(
+        self, after: int, every: int | Literal["auto"] | None, unit: str, times: int = 1
+    ) -> None:
+        self.after, self.unit, self.auto = after, unit, every == "auto"
+        self.trigger = Trigger(0, 1 / times) if every == "auto" else Trigger(after, every or 0)
+
+    def due(self, clock: Clock, spent: float) -> bool:
+        count = getattr(clock, self.unit)
+        return count >= self.after and self.trigger.due(spent if self.auto else count)

@@ -1,0 +1,46 @@
+"""A flow that is one test: nobody learns."""
+
+import logging
+from dataclasses import dataclass
+
+from runner.core.clock import Clock
+from runner.core.ranges import Count
+from runner.flows.arena import Arena
+from runner.flows.judging import Judge, JudgingParams
+from runner.flows.run import Run
+from runner.flows.testing import Tester
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class EvaluateParams(JudgingParams):
+    test_episodes: Count
+
+
+class Evaluate:
+    def __init__(self, arena: Arena, params: EvaluateParams) -> None:
+        self.episodes = params.test_episodes
+        copies = min(params.envs, self.episodes)
+        self.hosts = arena.start_teams(copies, test=True)
+        self.judge = Judge(params, self.hosts)
+        self.tester = Tester(arena, self.hosts, self.episodes, copies, params.info_figures)
+
+    def run(self, run: Run) -> None:
+        for name, host in self.hosts.items():
+            snapshot = host.snapshot()
+            assert snapshot is not None  # only a team that is learning may have none
+            run.hashes[name] = snapshot.sha256()
+            if snapshot.weights and host.recipe.loaded is None:
+                key = host.recipe.params.key_of("load")
+                log.warning("Team %s plays untrained. Give it a policy with %s=RUN.", name, key)
+
+        def report(steps: int, episodes: int) -> None:
+            run.clock, run.working = Clock(steps, episodes), run.seconds
+            run.show(episodes / self.episodes)
+
+        # There is no training left, so a schedule on the budget stands at its end.
+        self.judge.review(self.tester.play(Clock(budget=1.0), report), run)
+
+    def conclude(self) -> float | None:
+        return self.judge.conclude(self.tester.offered)

@@ -1,0 +1,1 @@
+"""Built-in games, and adapters that batch outside ones."""

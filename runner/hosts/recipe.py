@@ -1,0 +1,45 @@
+"""Everything that it takes to build one team, as plain data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from runner.core.context import Context
+from runner.core.imports import resolve
+from runner.core.options import TeamOptions
+from runner.core.params import Section
+from runner.core.protocols import TestMode
+from runner.core.seeds import stream
+from runner.core.snapshot import Snapshot
+from runner.core.spec import Spec
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    spec: Spec
+    options: TeamOptions
+    params: Section
+    seed: int
+    device: str
+    loaded: Snapshot | None = None  # what `options.load` names
+
+    @property
+    def factory(self) -> Any:
+        return resolve(self.options.algorithm, self.params.key_of("algorithm"))
+
+    @property
+    def test_mode(self) -> TestMode:
+        return self.options.test_mode or (self.loaded.test_mode if self.loaded else "greedy")
+
+    def context(self, copies: int, test: bool) -> Context:
+        """A context for training, or for a test, whose random stream is always the same."""
+        return Context(
+            name=self.name,
+            spec=self.spec,
+            copies=copies,
+            rng=stream(self.seed, "test" if test else "train", "team", self.name),
+            device=self.device,
+            learn=self.options.learn and not test,
+            explore=self.options.explore and not test,
+            test_mode=self.test_mode,
+        )

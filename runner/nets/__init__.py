@@ -1,0 +1,1 @@
+"""Torch modules that the learners share."""

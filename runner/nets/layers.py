@@ -1,0 +1,53 @@
+"""Layers whose weights are shared by A agents, or stacked with one set for each."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+Activation = Literal["tanh", "relu", "elu", "gelu", "silu"]
+
+
+class Linear(nn.Module):
+    """Maps `[N, inputs]` if there is one set of weights, else `[sets, N, inputs]`."""
+
+    def __init__(self, inputs: int, outputs: int, sets: int, gain: float) -> None:
+        super().__init__()
+        stack = [nn.init.orthogonal_(torch.empty(inputs, outputs), gain) for _ in range(sets)]
+        self.weight = nn.Parameter(stack[0] if sets == 1 else torch.stack(stack))
+        self.bias = nn.Parameter(
+            torch.zeros(outputs) if sets == 1 else torch.zeros(sets, 1, outputs)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        product = torch.addmm if x.ndim == 2 else torch.baddbmm
+        return product(self.bias, x, self.weight)
+
+
+class MLP(nn.Module):
+    """Linear layers of the given sizes, each followed by the activation."""
+
+    def __init__(self, sizes: Sequence[int], activation: Activation, sets: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(Linear(*pair, sets, math.sqrt(2)) for pair in pairwise(sizes))
+        self.activation = getattr(torch if activation == "tanh" else nn.functional, activation)
+
+    def forward(self, x: Tensor) -> Tensor:
+        for layer in self.layers:
+            x = self.activation(layer(x))
+        return x
+
+
+def by_agent(function: Callable[[Tensor], Tensor], x: Tensor, agent: Tensor, sets: int) -> Tensor:
+    """Apply stacked layers to rows `x[N, F]`, each with the weights of its `agent[N]`.
+
+    The rows are dealt into one padded pile per agent, so that it takes one batched product.
+    """
+    if sets == 1:
+        return function(x)
+    place = nn.functional.one_hot(agent, sets).cumsum(0).gather(1, agent[:, None])[:, 0] - 1
+    piles = x.new_zeros(sets, int(place.max()) + 1, x.shape[1])
+    return function(piles.index_put((agent, place), x))[agent, place]

@@ -1,0 +1,52 @@
+"""Running means and variances, to bring inputs and value targets to a scale near one."""
+
+import torch
+from torch import Tensor, nn
+
+from runner.core.trees import Array
+
+FLOOR = 1e-6  # added to the variance, so that a feature that has never varied is not blown up
+
+
+class Normalizer(nn.Module):
+    """Standardises the features of `x[N, F]` that are marked in `tracked[F]`.
+
+    It changes only in `update`, so acting and testing leave it as it is.
+    """
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+    shift: Tensor
+    scale: Tensor
+    tracked: Tensor
+
+    def __init__(self, tracked: Array) -> None:
+        super().__init__()
+        size = len(tracked)
+        self.idle = not tracked.any()
+        self.register_buffer("tracked", torch.as_tensor(tracked), persistent=False)
+        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("variance", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("shift", torch.zeros(size))
+        self.register_buffer("scale", torch.ones(size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x if self.idle else (x - self.shift).div_(self.scale)
+
+    def undo(self, x: Tensor) -> Tensor:
+        return x * self.scale + self.shift
+
+    def update(self, x: Tensor) -> None:
+        """Merge the rows' moments into those of all earlier rows (Chan et al. 1979)."""
+        if self.idle or not len(x):
+            return
+        mean = x.mean(0)
+        variance = (x - mean).square_().mean(0)
+        self.count += len(x)
+        share, gap = len(x) / self.count, mean - self.mean
+        self.mean += share * gap
+        self.variance += share * (variance - self.variance + (1 - share) * gap.square())
+        self.shift.copy_(torch.where(self.tracked, self.mean, 0))
+        self.scale.copy_(torch.where(self.tracked, (self.variance + FLOOR).sqrt(), 1))

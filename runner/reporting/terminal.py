@@ -1,0 +1,182 @@
+"""The terminal: who plays, live progress (plain lines when piped), and the results."""
+
+import logging
+import os
+import shlex
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from runner.core.clock import Clock
+from runner.core.spaces import summarize
+from runner.core.spec import Spec
+from runner.core.teams import COLOURS
+
+REDRAW_SECONDS = 0.25
+LINE_SECONDS = 10.0  # between plain lines
+
+log = logging.getLogger(__name__)
+
+
+def plain_console(stderr: bool = False) -> Console:
+    """A console that takes no text for markup, and does not squeeze tables that are piped."""
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    return console
+
+
+class Terminal:
+    def __init__(self) -> None:
+        self.console = plain_console()
+        self.teams: list[str] = []
+        self.figures: dict[str, float] = {}  # the latest of each, by tag
+        self._live: Live | None = None
+        self._shown = time.monotonic()
+
+    def say(self, line: str) -> None:
+        log.info("%s", line)
+        self.console.print(line, soft_wrap=True)
+
+    def introduce(self, teams: Mapping[str, tuple[Spec, str]]) -> None:
+        """Show each team's agents and spaces, with a line about its algorithm."""
+        self.teams = list(teams)
+        table = _table(["team", "agents", "observations", "actions", "algorithm"])
+        for name, (spec, algorithm) in teams.items():
+            log.info("Team %s: %s, played by %s", name, list(spec.agents), algorithm)
+            for index, group in enumerate(spec.describe()):
+                spaces = (summarize(group[key]) for key in ("observation_space", "action_space"))
+                first, last = (_name(name), algorithm) if index == 0 else ("", "")
+                table.add_row(first, _some(group["agents"]), *spaces, last)
+        self.console.print(table)
+
+    @contextmanager
+    def warning(self) -> Iterator[None]:
+        """Show the warnings that are logged, each of them once."""
+        handler = _Warnings()
+        logging.getLogger().addHandler(handler)
+        try:
+            yield
+        finally:
+            logging.getLogger().removeHandler(handler)
+
+    @contextmanager
+    def live(self) -> Iterator[None]:
+        """Keep the live display, if this is a terminal."""
+        if self.console.is_terminal and not self.console.is_dumb_terminal:
+            self._live = Live(console=self.console, auto_refresh=False, transient=True)
+            self._live.start()
+        try:
+            yield
+        finally:
+            if self._live is not None:
+                self._live.stop()
+                self._live = None
+
+    def progress(
+        self, clock: Clock, share: float, seconds: float, speed: float, now: bool = False
+    ) -> None:
+        """Show how far the run is, if that is due or wanted `now`. `share` is from 0 to 1."""
+        pause = REDRAW_SECONDS if self._live else LINE_SECONDS
+        if not now and time.monotonic() - self._shown < pause:
+            return
+        self._shown = time.monotonic()
+        left = timedelta(seconds=round(seconds * (1 - share) / share)) if share > 1e-6 else "?"
+        status = f"{share:4.0%}  {clock.steps:,} steps  {speed:,.0f} steps/s  {left} left"
+        line = " | ".join([status, *filter(None, map(self._returns, self.teams))])
+        if self._live is None:
+            self.say(line)
+            return
+        if now:
+            log.info("%s", line)
+        self._live.update(self._board(share, status), refresh=True)
+
+    def conclude(self, summary: Mapping[str, Any], folder: Path) -> None:
+        """Show the last test of each team, and where the run is."""
+        tests = {name: team["test"] for name, team in summary["teams"].items()}
+        if any(figures["episodes"] for figures in tests.values()):
+            names = ["episodes", "return", "return_sum", "win_rate", "length"]
+            names += [name for name in next(iter(tests.values())) if name.startswith("info/")]
+            table = _table(["last test"], names)
+            for team, figures in tests.items():
+                table.add_row(_name(team), *(_number(figures.get(name)) for name in names))
+            self.console.print(table)
+        took = timedelta(seconds=round(summary["seconds"]))
+        self.say(
+            f"{summary['status'].capitalize()}: {summary['steps']:,} steps and "
+            f"{summary['episodes']:,} episodes in {took} ({summary['steps_per_second']:,.0f} steps/s)."
+        )
+        near = Path(os.path.relpath(folder)) if folder.is_relative_to(Path.cwd()) else folder
+        logdir = "outputs" if near.parts[:1] == ("outputs",) else str(near)
+        self.say(f"Run folder: {near}")
+        self.say(f"Curves: tensorboard --logdir {shlex.quote(logdir)}")
+
+    def _returns(self, team: str) -> str:
+        parts = [
+            f"{phase} {_number(self.figures[tag])}"
+            for phase in ("train", "test")
+            if (tag := f"{phase}/{team}/return") in self.figures
+        ]
+        return f"{team} return: {', '.join(parts)}" if parts else ""
+
+    def _board(self, share: float, status: str) -> RenderableType:
+        bar = Table.grid(padding=(0, 1))
+        bar.add_row(ProgressBar(1, share, width=20), status)
+        tags = ["train/return", "test/return", "test/win_rate", "train/value_loss", "train/updates"]
+        table = _table(
+            ["team"], ["train return", "test return", "win rate", "value loss", "updates"]
+        )
+        for team in self.teams:
+            values = (self.figures.get(tag.replace("/", f"/{team}/")) for tag in tags)
+            table.add_row(_name(team), *map(_number, values))
+        return Group(bar, table)
+
+
+class _Warnings(logging.Handler):
+    """Prints to whatever stderr is at the time, which the live display redirects."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.shown: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = f"{record.levelname.capitalize()}: {record.getMessage()}"
+        if line not in self.shown:
+            self.shown.add(line)
+            print(line, file=sys.stderr)
+
+
+def _table(words: Iterable[str], numbers: Iterable[str] = ()) -> Table:
+    table = Table(box=box.SIMPLE_HEAD)
+    for heading in words:
+        table.add_column(heading, overflow="fold")
+    for heading in numbers:
+        table.add_column(heading, justify="right", overflow="fold")
+    return table
+
+
+def _name(team: str) -> Text:
+    return Text(team, style=f"bold {team}" if team in COLOURS else "bold")
+
+
+def _some(agents: Sequence[str]) -> str:
+    return ", ".join(agents) if len(agents) <= 2 else f"{agents[0]} to {agents[-1]} ({len(agents)})"
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, int) or abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:.2f}" if abs(value) >= 0.1 or not value else f"{value:.2g}"

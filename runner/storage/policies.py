@@ -1,0 +1,94 @@
+"""Policy files: a numpy archive of the weights, with a JSON header. Nothing is pickled."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runner.core.errors import InputError, suggest
+from runner.core.snapshot import Snapshot
+from runner.core.formats import FORMAT
+from runner.storage.files import replacing
+
+WEIGHTS = "weights/"
+
+
+class StoredPolicy(NamedTuple):
+    snapshot: Snapshot
+    origin: Mapping[str, Any]  # the team's name, the steps so far and the game's config
+
+
+def write_policy(path: Path, snapshot: Snapshot, origin: Mapping[str, Any]) -> None:
+    header = {
+        "format": FORMAT,
+        "algorithm": snapshot.algorithm,
+        "params": snapshot.params,
+        "test_mode": snapshot.test_mode,
+        "groups": snapshot.groups,
+        "origin": origin,
+    }
+    arrays: dict[str, Any] = {WEIGHTS + name: array for name, array in snapshot.weights.items()}
+    with replacing(path) as file:
+        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+
+
+def read_policy(path: Path, source: str) -> StoredPolicy:
+    """`source` says, for messages, where in the config the path is from."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            header = json.loads(archive["header"].tobytes())
+            if header["format"] > FORMAT:
+                raise InputError(
+                    f"{source} has the format {header['format']}, but this release reads only up "
+                    f"to {FORMAT}. Upgrade marl-run."
+                )
+            weights = {n.removeprefix(WEIGHTS): archive[n] for n in archive if n != "header"}
+        algorithm, params, test_mode = header["algorithm"], header["params"], header["test_mode"]
+        snapshot = Snapshot(algorithm, params, weights, test_mode, header["groups"], source)
+        return StoredPolicy(snapshot, header["origin"])
+    except (
+        OSError,
+        ValueError,
+        KeyError,
+        TypeError,
+        EOFError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise InputError(
+            f"{source} is not a policy file, or is damaged ({error}). Name a run folder, "
+            "or a file under its policies/."
+        ) from None
+
+
+def find_policy(load: str, team: str | None, pick: str, key: str) -> StoredPolicy:
+    """Read what `load` names: a policy file, a team's folder of them, or a run folder.
+
+    From a run folder it takes the policy of `team`; failing that, of its only team. With
+    `team=None`, any will do.
+    """
+    path, source = Path(load).expanduser(), f"{key}={load}"
+    if not path.exists():
+        raise InputError(f"{source}: there is no such folder or file. Check the path.")
+    if (path / "policies").is_dir():
+        teams = sorted(folder.name for folder in (path / "policies").iterdir() if folder.is_dir())
+        if teams and (team is None or len(teams) == 1):
+            team = teams[0]
+        if team not in teams:
+            raise InputError(
+                f"{source}: that run has no policy of a team {team}. Name one of its teams, as in "
+                f"{key}={path / 'policies'}/TEAM. {suggest(str(team), teams)}"
+            )
+        path = path / "policies" / str(team)
+    if path.is_dir():
+        if not (path / pick).is_file():
+            raise InputError(
+                f"{source}: there is no {pick} policy in {path}. Name the folder of a run that "
+                "has stored one, or a policy file."
+            )
+        path = path / pick
+    return read_policy(path, f"{key}={path}")
