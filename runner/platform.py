@@ -136,6 +136,7 @@ class Platform:
     def _check_numbers(self, view: View, reward: Array | None, clock: Clock) -> None:
         """NaN would spread through a learner's weights without a sound."""
         spec = self.game.spec
+        found: list[tuple[str, Sequence[int], Array | None]]
         found = [("reward", range(len(spec.agents)), reward)]
         for group, obs in zip(spec.groups, spec.split(view.obs), strict=True):
             found += [("observation", group.columns, array) for array in tree_leaves(obs)]

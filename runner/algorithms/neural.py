@@ -13,7 +13,7 @@ from runner.core.spec import Spec
 from runner.core.trees import Array, Tree, tree_map
 from runner.core.view import View
 from runner.data.senses import Seen, Senses
-from runner.nets.network import tensors
+from runner.nets.network import Network, tensors
 
 
 class Chosen(NamedTuple):
@@ -26,6 +26,8 @@ class Chosen(NamedTuple):
 
 class Actor(nn.Module, ABC):
     """Chooses for the agents of one group. `agent[N]` says whose row each of `seen` is."""
+
+    network: Network
 
     @abstractmethod
     def choose(self, seen: Seen, agent: Tensor, rng: np.random.Generator, mode: Mode) -> Chosen: ...

@@ -81,8 +81,8 @@ class StochasticActor(Actor):
 
     def choose(self, seen: Seen, agent: Tensor, rng: np.random.Generator, mode: Mode) -> Chosen:
         policy = self(self.network.prepare(seen.obs, agent), agent, seen.legal)
-        action = policy.greedy() if mode == "greedy" else policy.sample(rng)
-        return Chosen(*action, policy.log_prob(*action))
+        picks, levels = policy.greedy() if mode == "greedy" else policy.sample(rng)
+        return Chosen(picks, levels, policy.log_prob(picks, levels))
 
     def probabilities(self, seen: Seen, agent: Tensor, mode: Mode) -> Tensor:
         log_p = self(self.network.prepare(seen.obs, agent), agent, seen.legal).log_p

@@ -6,6 +6,7 @@ An action of several discrete elements has a head for each, and its value is the
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -63,7 +64,7 @@ class QLearning(LearningTeam[QParams]):
         return QLearner(self.live, self.params, self.context.copies, self.context.rng)
 
     def act(self, view: View) -> Tree:
-        for actor in self.live.actors:
+        for actor in cast(list[GreedyActor], self.live.actors):
             actor.epsilon = self.params.epsilon(self.context.clock)
         return super().act(view)
 

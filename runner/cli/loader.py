@@ -25,6 +25,8 @@ KIND_KEYS = ("schedule", "algorithm")  # the keys that say what an option is
 
 
 class Loader(ConfigLoaderImpl):
+    _merged: DictConfig | None  # the files merged, before the command line's values
+
     def load_configuration(
         self,
         config_name: str | None,

@@ -9,7 +9,7 @@ from runner.core.view import Outcome, View
 
 
 class Share:
-    """Picks the agents of `part` out of arrays that are laid out for `whole`, and puts them back."""
+    """Picks the agents of `part` out of arrays laid out for `whole`, and puts them back."""
 
     def __init__(self, whole: Spec, part: Spec) -> None:
         self.whole, self.part = whole, part

@@ -79,7 +79,7 @@ class Layout:
         )
 
 
-def _children(space: spaces.Dict | spaces.Tuple) -> list[tuple[Any, Space]]:
+def _children(space: "spaces.Dict | spaces.Tuple[Any]") -> list[tuple[Any, Space]]:
     if isinstance(space, spaces.Tuple):
         return list(enumerate(space.spaces))
     return sorted(space.spaces.items(), key=lambda item: str(item[0]))

@@ -19,7 +19,7 @@ class View:
     alive: Array  # [E, A]: who is in the game, whether or not it is their turn
     legal: Tree = None  # [E, A, choices], nested like the action space; a game may leave it out
     state: Tree = None  # [E, ...]: the global state, where the game has one
-    first: Array = field(default=None)  # type: ignore[assignment]  # [E]: an episode begins
+    first: Array = None  # type: ignore[assignment]  # [E]: an episode begins
     test: bool = False  # whether this is a test; like `first`, it is set by the platform
 
 

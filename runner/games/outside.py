@@ -74,7 +74,7 @@ class OutsideGame:
         self._acts, self._alive = np.zeros((2, copies, len(self.seats)), bool)
 
     def reset(self, rows: Array) -> View:
-        for row in np.flatnonzero(rows):
+        for row in np.flatnonzero(rows).tolist():
             for seat in self.seats.values():
                 seat.clear(row)
             self._show(row, self.copies[row].reset(draw_seed(self.rng)))
@@ -85,10 +85,10 @@ class OutsideGame:
         reward, done = np.zeros(shape), np.zeros(len(rows), bool)
         terminated, truncated = np.zeros((2, *shape), bool)
         info: dict[str, Array] = {}
-        flat = {}
+        flat: dict[Hashable, list[Array]] = {}
         for group, chosen in zip(self.spec.groups, self.spec.split(actions), strict=True):
             flat |= dict.fromkeys(group.agents, group.actions.flatten(chosen))
-        for row in np.flatnonzero(rows):
+        for row in np.flatnonzero(rows).tolist():
             acts = self._acts[row]
             moves = {a: s.action(flat[a], row) for a, s in self.seats.items() if acts[s.column]}
             tick = self.copies[row].step(moves)
@@ -155,7 +155,7 @@ def _number(reward: Any, agent: Hashable) -> float:
 
 def _numbers(info: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     """The numbers in an info. Those in a nested dict are named `outer.inner`."""
-    numbers = {}
+    numbers: dict[str, Any] = {}
     for name, value in info.items():
         if isinstance(value, Mapping):
             numbers |= _numbers(value, f"{prefix}{name}.")

@@ -112,10 +112,10 @@ class Terminal:
             for team, figures in tests.items():
                 table.add_row(_name(team), *(_number(figures.get(name)) for name in names))
             self.console.print(table)
-        took = timedelta(seconds=round(summary["seconds"]))
+        took, speed = timedelta(seconds=round(summary["seconds"])), summary["steps_per_second"]
         self.say(
             f"{summary['status'].capitalize()}: {summary['steps']:,} steps and "
-            f"{summary['episodes']:,} episodes in {took} ({summary['steps_per_second']:,.0f} steps/s)."
+            f"{summary['episodes']:,} episodes in {took} ({speed:,.0f} steps/s)."
         )
         near = Path(os.path.relpath(folder)) if folder.is_relative_to(Path.cwd()) else folder
         logdir = "outputs" if near.parts[:1] == ("outputs",) else str(near)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runner.core.errors import InputError, suggest
-from runner.core.snapshot import Snapshot
 from runner.core.formats import FORMAT
+from runner.core.snapshot import Snapshot
 from runner.storage.files import replacing
 
 WEIGHTS = "weights/"

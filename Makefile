@@ -1,0 +1,24 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: run test check install
+
+run: $(READY)  ## train MAPPO chasers against a DQN prey
+	$(BIN)/marl-run env=tag team=mappo team@blue=dqn
+
+test: $(READY)
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+check: $(READY)  ## lint, format, types and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	touch $@
