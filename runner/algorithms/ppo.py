@@ -8,6 +8,7 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -31,6 +32,8 @@ from runner.nets.normalizer import Normalizer
 from runner.nets.optimizer import Optimizer
 
 BACKLOG = 8  # rollouts that are kept while the flow gives no chance to learn
+PIECE = 4096  # rows of a minibatch that go through the networks at once, to stay in the cache
+FIGURES = "policy_loss", "value_loss", "policy_entropy", "kl", "clip_share"
 
 
 @dataclass(frozen=True)
@@ -131,8 +134,10 @@ class PPOLearner:
         rng: np.random.Generator,
     ) -> None:
         self.policy, self.critics, self.params, self.rng = policy, critics, params, rng
-        self.actor_optimizer = Optimizer(policy.parameters())
-        self.critic_optimizer = Optimizer(nn.ModuleList(critics).parameters())
+        # Two, so that the critics' gradient cannot use up the actors' share of the clipped length.
+        self.optimizers = [
+            Optimizer(part.parameters()) for part in (policy, nn.ModuleList(critics))
+        ]
         self.gathered: deque[Sequence[Decisions | None]] = deque(maxlen=BACKLOG * params.rollout)
         self.ticks = 0
 
@@ -157,22 +162,15 @@ class PPOLearner:
         for _ in range(self.params.epochs):
             dealt = {index: self._deal(len(batch.agent)) for index, batch in batches.items()}
             for turn in range(max(map(len, dealt.values()))):
-                minibatch = {
-                    index: tree_map(
-                        lambda x, rows=piles[turn]: x.index_select(0, rows), batches[index]
-                    )
-                    for index, piles in dealt.items()
-                    if turn < len(piles)
-                }
-                passes.append(self._step(minibatch, clock))
+                rows = {index: piles[turn] for index, piles in dealt.items() if turn < len(piles)}
+                passes.append(self._step(batches, rows, clock))
         # Only now, so that the passes saw the same inputs as the policy did when it acted.
         for index, rollout in rollouts.items():
             seen, critic = tensors(rollout.seen, self.policy.device), self.critics[index]
             self.policy.actors[index].network.normalizer.update(seen.obs)
             critic.network.normalizer.update(critic.features(seen))
         means = torch.stack(passes).mean(0).tolist()
-        names = "policy_loss", "value_loss", "policy_entropy", "kl", "clip_share"
-        return [dict(zip(names, means, strict=True)) | {"lr": self.params.lr(clock)}]
+        return [dict(zip(FIGURES, means, strict=True)) | {"lr": self.params.lr(clock)}]
 
     @torch.no_grad()
     def _batch(self, index: int, rollout: Decisions, clock: Clock) -> Batch:
@@ -209,26 +207,32 @@ class PPOLearner:
         order = torch.as_tensor(self.rng.permutation(rows), device=self.policy.device)
         return order.tensor_split(min(rows, self.params.minibatches))
 
-    def _step(self, minibatch: dict[int, Batch], clock: Clock) -> Tensor:
-        """One step of the actors and one of the critics. Returns the figures."""
-        params, actor_losses, critic_losses, figures = self.params, [], [], []
-        clip = params.clip(clock)
-        for index, batch in minibatch.items():
-            policy = self.policy.actors[index](batch.actor_inputs, batch.agent, batch.legal)
-            picks, levels, old_log_prob = batch.chosen
-            log_ratio = policy.log_prob(picks, levels) - old_log_prob
-            ratio = log_ratio.exp()
-            policy_loss = -clipped_objective(ratio, batch.advantage, clip).mean()
-            entropy = policy.entropy().mean()
-            actor_losses.append(policy_loss - params.entropy(clock) * entropy)
+    def _step(self, batches: dict[int, Batch], rows: dict[int, Tensor], clock: Clock) -> Tensor:
+        """One step of the actors and one of the critics, on `rows` of each group's batch."""
+        figures = []
+        for index, own in rows.items():
+            for piece in own.split(PIECE if own.is_cpu else len(own)):
+                batch = tree_map(partial(torch.index_select, dim=0, index=piece), batches[index])
+                loss, noted = self._loss(index, batch, clock)
+                (loss * len(piece) / len(own)).backward()
+                figures.append(noted * len(piece) / len(own))
+        for optimizer in self.optimizers:
+            optimizer.step(self.params.lr(clock), self.params.max_grad_norm(clock))
+        return torch.stack(figures).sum(0) / len(rows)
 
-            value = self.critics[index].network(batch.critic_inputs, batch.agent)
-            critic_losses.append(nn.functional.mse_loss(value, batch.target))
-            with torch.no_grad():
-                kl = (ratio - 1 - log_ratio).mean()
-                clipped = ((ratio - 1).abs() > clip).float().mean()
-                figures.append(torch.stack([policy_loss, critic_losses[-1], entropy, kl, clipped]))
-        lr, max_norm = params.lr(clock), params.max_grad_norm(clock)
-        self.actor_optimizer.step(torch.stack(actor_losses).sum(), lr, max_norm)
-        self.critic_optimizer.step(torch.stack(critic_losses).sum(), lr, max_norm)
-        return torch.stack(figures).mean(0)
+    def _loss(self, index: int, batch: Batch, clock: Clock) -> tuple[Tensor, Tensor]:
+        """The loss of actor and critic, and the values of `FIGURES`."""
+        clip = self.params.clip(clock)
+        policy = self.policy.actors[index](batch.actor_inputs, batch.agent, batch.legal)
+        picks, levels, old_log_prob = batch.chosen
+        log_ratio = policy.log_prob(picks, levels) - old_log_prob
+        ratio = log_ratio.exp()
+        policy_loss = -clipped_objective(ratio, batch.advantage, clip).mean()
+        entropy = policy.entropy().mean()
+        value = self.critics[index].network(batch.critic_inputs, batch.agent)
+        value_loss = nn.functional.mse_loss(value, batch.target)
+        with torch.no_grad():
+            kl = (ratio - 1 - log_ratio).mean()
+            clipped = ((ratio - 1).abs() > clip).float().mean()
+            figures = torch.stack([policy_loss, value_loss, entropy, kl, clipped])
+        return policy_loss - self.params.entropy(clock) * entropy + value_loss, figures

@@ -142,7 +142,8 @@ class QLearner:
         self.updates += 1
         losses, values = zip(*(self._loss(index) for index in ready), strict=True)
         loss, lr = torch.stack(losses).sum(), self.params.lr(clock)
-        self.optimizer.step(loss, lr, self.params.max_grad_norm(clock))
+        loss.backward()
+        self.optimizer.step(lr, self.params.max_grad_norm(clock))
         return {"value_loss": loss.item() / len(ready), "q": sum(values) / len(ready), "lr": lr}
 
     def _refresh(self) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -27,13 +27,31 @@ class Linear(nn.Module):
         return product(self.bias, x, self.weight)
 
 
+class _Tanh(torch.autograd.Function):
+    """tanh(x) as 2 sigmoid(2x) - 1. Torch's own takes five times as long on AMD processors."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        y = (2 * x).sigmoid_().mul_(2).sub_(1)
+        ctx.save_for_backward(y)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return torch.ops.aten.tanh_backward(gradient, *ctx.saved_tensors)
+
+
+def tanh(x: Tensor) -> Tensor:
+    return _Tanh.apply(x) if x.is_cpu and x.numel() > 8192 else x.tanh()
+
+
 class MLP(nn.Module):
     """Linear layers of the given sizes, each followed by the activation."""
 
     def __init__(self, sizes: Sequence[int], activation: Activation, sets: int) -> None:
         super().__init__()
         self.layers = nn.ModuleList(Linear(*pair, sets, math.sqrt(2)) for pair in pairwise(sizes))
-        self.activation = getattr(torch if activation == "tanh" else nn.functional, activation)
+        self.activation = tanh if activation == "tanh" else getattr(nn.functional, activation)
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self.layers:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 
 class Optimizer:
@@ -11,11 +11,10 @@ class Optimizer:
         self.parameters = list(parameters)
         self.adam = torch.optim.Adam(self.parameters, eps=1e-5, fused=True)
 
-    def step(self, loss: Tensor, lr: float, max_norm: float) -> None:
-        """Take one step down `loss`. With `max_norm=0` the gradient is not clipped."""
-        self.adam.zero_grad()
-        loss.backward()
+    def step(self, lr: float, max_norm: float) -> None:
+        """Step down the gathered gradient, and clear it. `max_norm=0` leaves it unclipped."""
         if max_norm:
             nn.utils.clip_grad_norm_(self.parameters, max_norm, foreach=True)
         self.adam.param_groups[0]["lr"] = lr
         self.adam.step()
+        self.adam.zero_grad()
