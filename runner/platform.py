@@ -1,7 +1,8 @@
 """Stands between a game and its teams: splits by team, merges the actions, resets the copies."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -53,10 +54,8 @@ class Platform:
         for name, host in self.hosts.items():
             host.ask(self._views[name], clock)
         actions = self._merge({name: host.answer() for name, host in self.hosts.items()}, clock)
-        try:
+        with _in_game(clock):
             outcome = check_outcome(self.game.step(actions, self.live), self.game.spec, self.live)
-        except RunError as error:
-            raise RunError(f"Step {clock.steps:,}: {error}") from None
         outcome, cut = self._settle(outcome)
         self._check_numbers(outcome.view, outcome.reward, clock)
         for name, host in self.hosts.items():
@@ -122,10 +121,8 @@ class Platform:
         self._show(replace(view, acts=acts, alive=alive), first)
 
     def _restart(self, rows: Array, clock: Clock) -> View:
-        try:
+        with _in_game(clock):
             view = check_view(self.game.reset(rows), self.game.spec, len(rows))
-        except RunError as error:
-            raise RunError(f"Step {clock.steps:,}: {error}") from None
         self._check_numbers(view, None, clock)
         return view
 
@@ -153,3 +150,15 @@ class Platform:
             raise RunError(
                 f"Step {clock.steps:,}: the game gave {array[tuple(where)]} in the {what}{whose}."
             )
+
+
+@contextmanager
+def _in_game(clock: Clock) -> Iterator[None]:
+    """Say at which step a game broke the rules, or raised."""
+    try:
+        yield
+    except RunError as error:
+        raise RunError(f"Step {clock.steps:,}: {error}") from None
+    except Exception as error:
+        error.add_note(f"In the game, at step {clock.steps:,}.")
+        raise

@@ -21,7 +21,7 @@ epsilon:                # chance of a random action while exploring
   end: 0.05
   over: 0.2
 double: true            # whether the online network picks the action that the target one values
-replay: 200000          # decisions that are kept for each group
+replay: 1000000         # decisions that are kept for each group
 warmup: 1000            # decisions before the first update
 batch: 128              # decisions in an update
 updates_per_step: 0.125 # whatever the number of game copies

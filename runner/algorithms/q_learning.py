@@ -47,6 +47,8 @@ class QParams(LearningParams):
 
 
 class QLearning(LearningTeam[QParams]):
+    label = "Q-learning"
+
     def __init__(self, context: Context, params: QParams) -> None:
         for group in context.spec.groups:
             if group.actions.levels:

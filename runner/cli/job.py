@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from runner.cli.explain import one_line
-from runner.cli.loader import TUNED, Loader
-from runner.core.errors import InputError
+from runner.cli.loader import TUNED, Loader, typed
+from runner.core.errors import InputError, RunError, report
 
 if TYPE_CHECKING:
     from runner.flows.experiment import Experiment
@@ -22,8 +21,6 @@ if TYPE_CHECKING:
 def run_job(config: DictConfig) -> float | None:
     hydra = HydraConfig.get()
     path = Path(hydra.runtime.output_dir)
-    if hydra.mode == RunMode.MULTIRUN:
-        print(f"\nJob {hydra.job.num}: {' '.join(hydra.overrides.task)}", flush=True)
     try:
         experiment = _experiment(config, hydra.runtime.choices)
     except BaseException:
@@ -38,6 +35,18 @@ def run_job(config: DictConfig) -> float | None:
         OmegaConf.save(OmegaConf.create({"hydra": hydra}), path / ".hydra" / "hydra.yaml")
         OmegaConf.save(hydra.overrides.task, path / ".hydra" / "overrides.yaml")
         return experiment.run(folder)
+
+
+def run_sweep_job(config: DictConfig) -> float | None:
+    """Show a failure at once. Hydra goes on with the sweep, and raises only the first."""
+    hydra = HydraConfig.get()
+    print(f"\nJob {hydra.job.num}: {' '.join(typed(hydra))}", flush=True)
+    try:
+        return run_job(config)
+    except Exception as error:
+        failure = RunError(f"The sweep has failed jobs, shown above. The first is {hydra.job.num}.")
+        failure.status = report(error)
+        raise failure from None
 
 
 class CheckingLoader(Loader):

@@ -54,10 +54,10 @@ class Loader(ConfigLoaderImpl):
             known = name in self.get_group_options("env")
             config = compose([f"env={name}"] * known + overrides, origin["env"])
         choices = config.hydra.runtime.choices
-        for group in choices:
-            if group.split("@")[0] in TUNED and group not in self._taken:
-                choices[group] = None
-        config.hydra.job.override_dirname = label(choices, list(config.hydra.overrides.task))
+        for key, option in choices.items():
+            if (group := key.split("@")[0]) in TUNED and f"{group}/{option}" not in self._taken:
+                choices[key] = None
+        config.hydra.job.override_dirname = label(choices, typed(config.hydra))
         return config
 
     def _compose_config_from_defaults_list(
@@ -65,7 +65,7 @@ class Loader(ConfigLoaderImpl):
     ) -> DictConfig:
         picks = {_key(line).partition("@")[2] for line in self._lines}
         self._picked: dict[str, set[Any]] = {}  # the keys of each nested option that was typed
-        self._taken = {default.override_key for default in defaults}
+        self._taken = {default.config_path for default in defaults}
         for default in defaults:
             if default.package in picks and "." in default.package:
                 own = super()._load_single_config(default, repo).config
@@ -101,6 +101,11 @@ class Loader(ConfigLoaderImpl):
                 if key in KIND_KEYS or key not in keys:
                     del node[key]
         return result
+
+
+def typed(hydra: Any) -> Any:
+    """A job's overrides, with any interpolations as they were typed."""
+    return OmegaConf.to_container(hydra.overrides.task)
 
 
 def _key(override: str) -> str:

@@ -3,7 +3,6 @@
 import argparse
 import signal
 import sys
-import traceback
 from collections.abc import Sequence
 from importlib import metadata, resources
 from pathlib import Path
@@ -15,12 +14,13 @@ from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
 from hydra.types import RunMode
+from omegaconf import DictConfig
 
 from runner.cli.arguments import parse
 from runner.cli.explain import one_line
 from runner.cli.help import help_text
-from runner.cli.job import CheckingLoader, run_job
-from runner.core.errors import InputError, RunnerError
+from runner.cli.job import CheckingLoader, run_job, run_sweep_job
+from runner.core.errors import InputError, report
 
 INTERRUPTED = 130
 
@@ -30,17 +30,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _dispatch(parse(sys.argv[1:] if argv is None else argv))
-    except RunnerError as error:
-        print(f"Error: {str(error).strip()}", file=sys.stderr)
-        return error.status
     except HydraException as error:
-        print(f"Error: {one_line(str(error))}", file=sys.stderr)
-        return InputError.status
+        return report(InputError(one_line(str(error))))
     except KeyboardInterrupt:
         return INTERRUPTED
-    except Exception:
-        traceback.print_exc()
-        return 1
+    except Exception as error:
+        return report(error)
     finally:
         GlobalHydra.instance().clear()
         signal.signal(signal.SIGTERM, previous)
@@ -59,9 +54,24 @@ def _dispatch(arguments: argparse.Namespace) -> None:
     elif arguments.info:
         hydra.show_info(arguments.info, name, overrides)
     elif arguments.multirun or hydra.get_mode(name, overrides) == RunMode.MULTIRUN:
-        hydra.multirun(name, run_job, [*overrides, "hydra.mode=MULTIRUN"])
+        hydra.multirun(name, run_sweep_job, [*overrides, "hydra.mode=MULTIRUN"])
     else:
-        hydra.run(name, run_job, overrides)
+        _run_alone(hydra, name, overrides)
+
+
+def _run_alone(hydra: Hydra, name: str, overrides: list[str]) -> None:
+    """Hydra would put a line of its own before the message of an error that passes through it."""
+    errors = []
+
+    def job(config: DictConfig) -> None:
+        try:
+            run_job(config)
+        except Exception as error:
+            errors.append(error)
+
+    hydra.run(name, job, overrides)
+    if errors:
+        raise errors[0]
 
 
 def _start_hydra(config_dir: str | None) -> Hydra:

@@ -1,6 +1,8 @@
 """The errors that end a run with one message and no traceback."""
 
 import difflib
+import sys
+import traceback
 from collections.abc import Iterable
 
 
@@ -37,11 +39,21 @@ class TargetMissedError(RunnerError):
     status = 3
 
 
+def report(error: Exception) -> int:
+    """Show an error, with its traceback unless it is one of these. Returns the exit status."""
+    if isinstance(error, RunnerError):
+        print(f"Error: {str(error).strip()}", file=sys.stderr)
+        return error.status
+    traceback.print_exception(error)
+    return RunnerError.status
+
+
 def nearest(word: str, known: Iterable[str]) -> str | None:
     """The known word that `word` is most likely a slip for, if any is close."""
-    by_lower = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word.lower(), by_lower, n=1)
-    return by_lower[close[0]] if close else None
+    known = list(known)
+    close = difflib.get_close_matches(word.lower(), [name.lower() for name in known], n=1)
+    cases = [name for name in known if name.lower() in close]
+    return difflib.get_close_matches(word, cases, n=1, cutoff=0)[0] if cases else None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

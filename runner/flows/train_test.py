@@ -91,7 +91,7 @@ class TrainTest:
     def _log(self, run: Run) -> None:
         figures = {"time/steps_per_second": run.speed}
         for team, host in self.hosts.items():
-            own = host.figures() | self.episodes[team].drain()
+            own = host.figures(run.clock) | self.episodes[team].drain()
             figures |= {f"train/{team}/{name}": value for name, value in own.items()}
         run.record(figures)
 

@@ -58,7 +58,8 @@ class OutsideGame:
         }
         seen = {agent: seat.seen.space for agent, seat in self.seats.items()}
         # A mask may turn up in any info, so there is no telling that a game has none.
-        self.spec = replace(declared, observation_spaces=seen, masked=True)
+        masked = any(group.actions.width for group in declared.groups)
+        self.spec = replace(declared, observation_spaces=seen, masked=masked)
         self._obs, self._legal = [], []
         for group in self.spec.groups:
             obs = group.observations.blank(copies, len(group.agents))
@@ -142,8 +143,8 @@ class OutsideGame:
 
     def _view(self) -> View:
         acts, alive = self._acts.copy(), self._alive.copy()
-        join = self.spec.join
-        return View(join(self._obs), acts, alive, join(self._legal), self._state)
+        legal = self.spec.join(self._legal) if self.spec.masked else None
+        return View(self.spec.join(self._obs), acts, alive, legal, self._state)
 
 
 def _number(reward: Any, agent: Hashable) -> float:

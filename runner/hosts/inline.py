@@ -90,7 +90,8 @@ class InlineHost:
         self._set(event.clock)
         self._call("on_event", replace(event, clock=self.context.clock))
 
-    def figures(self) -> dict[str, float]:
+    def figures(self, clock: Clock) -> dict[str, float]:
+        self._set(clock)
         figures = self._means.drain()
         figures |= {name: at(self.context.clock) for name, at in self._schedules.items()}
         return figures | ({"updates": self.updates} if self.learns else {})

@@ -26,7 +26,7 @@ class Host(Protocol):
 
     def notify(self, event: Event) -> None: ...
 
-    def figures(self) -> dict[str, float]:
+    def figures(self, clock: Clock) -> dict[str, float]:
         """The means of what the team has reported since the last call, and its schedules."""
 
     def snapshot(self) -> Snapshot | None:

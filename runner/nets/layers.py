@@ -14,12 +14,12 @@ Activation = Literal["tanh", "relu", "elu", "gelu", "silu"]
 class Linear(nn.Module):
     """Maps `[N, inputs]` if there is one set of weights, else `[sets, N, inputs]`."""
 
-    def __init__(self, inputs: int, outputs: int, sets: int, gain: float) -> None:
+    def __init__(self, inputs: int, outputs: int, sets: int, gain: float, bias: float = 0) -> None:
         super().__init__()
         stack = [nn.init.orthogonal_(torch.empty(inputs, outputs), gain) for _ in range(sets)]
         self.weight = nn.Parameter(stack[0] if sets == 1 else torch.stack(stack))
         self.bias = nn.Parameter(
-            torch.zeros(outputs) if sets == 1 else torch.zeros(sets, 1, outputs)
+            torch.full((outputs,) if sets == 1 else (sets, 1, outputs), float(bias))
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -50,7 +50,11 @@ class MLP(nn.Module):
 
     def __init__(self, sizes: Sequence[int], activation: Activation, sets: int) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(Linear(*pair, sets, math.sqrt(2)) for pair in pairwise(sizes))
+        # A constant observation is normalised to zero, where a ReLU without a bias has no gradient.
+        bias = 0.1 if activation == "relu" else 0.0
+        self.layers = nn.ModuleList(
+            Linear(*pair, sets, math.sqrt(2), bias) for pair in pairwise(sizes)
+        )
         self.activation = tanh if activation == "tanh" else getattr(nn.functional, activation)
 
     def forward(self, x: Tensor) -> Tensor:

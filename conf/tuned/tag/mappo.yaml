@@ -1,0 +1,1 @@
+defaults: [/tuned/tag/ippo@_here_]

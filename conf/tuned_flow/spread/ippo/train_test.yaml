@@ -1,0 +1,3 @@
+envs: 256
+steps: 3000000
+test_episodes: 256

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+import torch
+
+from runner.algorithms import ppo
+from runner.storage.policies import read_policy
+from tests.fakes.harness import BRIEF, gym, run, train, zoo
+
+SHORT = "flow.envs=8 team.rollout=10 team.lr=3e-3 flow.test_every=0"
+
+
+def test_the_clipped_objective():
+    ratio, advantage = torch.tensor([1.5, 1.5, 0.5, 0.5, 1.1]), torch.tensor([2.0, -2, 2, -2, 1])
+    objective = ppo.clipped_objective(ratio, advantage, 0.2)
+    assert objective.tolist() == pytest.approx([2.4, -3, 1, -1.6, 1.1])
+
+
+@pytest.mark.parametrize("team", ["ippo", "mappo"])
+@pytest.mark.parametrize(
+    ("args", "value"), [({"length": 5}, 10), ({"length": 1, "terminates": True}, 1)]
+)
+def test_a_truncation_bootstraps_and_a_termination_does_not(team, args, value):
+    game = gym("Counter", counts=False, **args)
+    red = train(f"{game} team={team} team.gamma=0.9 {SHORT} flow.steps=4000")["red"]
+    (critic,), agent = red.learner.critics, torch.zeros(1, dtype=torch.long)
+    inputs = critic.network.prepare(torch.zeros(1, 1 + (team == "mappo")), agent)
+    assert critic(inputs, agent).item() == pytest.approx(value, rel=0.03)
+
+
+def test_it_learns_continuous_actions_within_odd_bounds():
+    result = run(f"{gym('Aim')} team=ippo {SHORT} flow.steps=4000")
+    assert result.test()["return"] > -0.4  # the untrained policy gets -4
+
+
+@pytest.mark.parametrize(
+    "game", ["env=tag env.continuous=true", zoo("Mortals", lives=[4, 7, 7]), zoo("Nim")]
+)
+def test_the_ratio_is_one_before_the_policy_has_changed(game):
+    line = (
+        f"{game} team=mappo team.rollout=4 team.epochs=1 team.minibatches=1 {BRIEF} team.clip=1e-5"
+    )
+    shares = run(line + " team.lr=0 team.normalize=false" * ("Nim" in game)).curve(
+        "train/red/clip_share"
+    )
+    assert len(shares) > 9
+    assert not any(shares.values())
+
+
+def test_a_minibatch_in_pieces_gives_the_same_update(monkeypatch):
+    weights = []
+    for piece in (4096, 7):
+        monkeypatch.setattr(ppo, "PIECE", piece)
+        folder = run(f"env=spread team=ippo team.rollout=50 team.epochs=1 {BRIEF}").folder
+        weights.append(read_policy(folder / "policies/red/last", "").snapshot.weights)
+    for name, whole in weights[0].items():
+        np.testing.assert_allclose(weights[1][name], whole, atol=1e-5)

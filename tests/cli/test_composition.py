@@ -1,0 +1,110 @@
+from pathlib import Path
+
+import pytest
+
+from runner.flows.experiment import Experiment
+from tests.fakes.harness import BRIEF, ROOT, compose, options, run, train, zoo
+
+NEEDS = {
+    "env=gymnasium": "env.id=CartPole-v1",
+    "env=pettingzoo": "env.id=mpe2.simple_tag_v4",
+    "team=custom": "team.algorithm=runner.algorithms.scripted:Random",
+}
+CHOICES = [f"{group}={option}" for group in ("env", "team", "flow") for option in options(group)]
+TUNED = sorted(path.relative_to(ROOT / "conf") for path in ROOT.glob("conf/tuned*/**/*.yaml"))
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text)
+
+
+@pytest.mark.parametrize("choice", [choice for choice in CHOICES if choice != "team=saved"])
+def test_every_option_builds(choice):
+    experiment = Experiment(compose(f"{choice} {NEEDS.get(choice, '')}"))
+    assert "red" in experiment.flow.hosts
+
+
+@pytest.mark.parametrize("path", TUNED, ids=str)
+def test_every_tuned_file_is_taken_and_named(path):
+    _, game, team, *_ = path.with_suffix("").parts
+    result = run(f"env={game} team={team} flow.envs=2 flow.steps=2 flow.test_episodes=0")
+    assert str(path.with_suffix("")) in result.summary["tuned"]
+
+
+def test_a_team_of_its_own_takes_nothing_from_the_common_one():
+    teams = train(f"env=tag team=mappo team@blue=dqn team.hidden=[5] blue.gamma=0.5 {BRIEF}")
+    assert (teams["red"].params.hidden, teams["blue"].params.hidden) == ((5,), (64, 64))
+    assert teams["blue"].params.gamma.value == 0.5
+
+
+def test_a_team_without_an_algorithm_lies_over_the_common_one():
+    teams = train(f"env=tag team=mappo team.hidden=[5] team.lr=0.25 +blue.lr=1e-4 {BRIEF}")
+    assert [team.params.hidden for team in teams.values()] == [(5,), (5,)]
+    assert [team.params.lr.value for team in teams.values()] == [0.25, 1e-4]
+
+
+def test_teams_can_have_any_name():
+    game = zoo("Mortals", lives=[2, 2], names=["wolf_0", "sheep_0"])
+    names = "'env.teams={wolves:[wolf_*],sheep:[sheep_*]}'"
+    teams = run(f"{game} {names} team=random +team@wolves=dqn {BRIEF}").summary["teams"]
+    kinds = {name: team["algorithm"].split("->")[1] for name, team in teams.items()}
+    assert kinds == {"wolves": "QLearning", "sheep": "Random"}
+
+
+def test_the_command_line_beats_tuned_files():
+    write("my/env/mine.yaml", "defaults: [tag]")
+    epsilon = "{schedule: piecewise, points: [[0, 1], [1, 0]]}"
+    write("my/tuned/mine/dqn.yaml", f"gamma: 0.3\nlr: 0.5\nepsilon: {epsilon}")
+    write("my/tuned_flow/mine/mappo/train_test.yaml", "steps: 77\nenvs: 3")
+    line = "--config-dir my env=mine team@blue=dqn"
+    config = compose(f"{line} blue.lr=0.1 flow.envs=5 schedule@blue.epsilon=cosine")
+    assert (config["blue"]["gamma"], config["flow"]["steps"]) == (0.3, 77)
+    assert (config["blue"]["lr"], config["flow"]["envs"]) == (0.1, 5)
+    expected = {"schedule": "cosine", "start": 1.0, "end": 0.05, "over": 0.2, "unit": "budget"}
+    assert config["blue"]["epsilon"] == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "tag", "halfway"),
+    [
+        ("+schedule@team.lr=linear team.lr.start=1e-3", "red/lr", 5e-4),
+        ("+schedule@team.clip=cosine team.clip.start=0.4", "blue/clip", 0.2),
+        ("+schedule@blue.entropy=constant blue.entropy.value=0.5", "blue/entropy", 0.5),
+        (
+            "team=dqn schedule@team.epsilon=exponential team.epsilon.over=1",
+            "red/epsilon",
+            0.05**0.5,
+        ),
+        (
+            "team@blue=dqn schedule@blue.epsilon=piecewise blue.epsilon.points=[[0,1],[1,0.5]]",
+            "blue/epsilon",
+            0.75,
+        ),
+    ],
+)
+def test_any_rate_can_follow_any_schedule(line, tag, halfway):
+    assert run(f"env=tag {line} {BRIEF}").curve(f"train/{tag}")[100] == pytest.approx(halfway)
+
+
+@pytest.mark.parametrize(
+    "reference", ["'bots_here->Second'", "bots_here:Second", "./bots_here.py:Second"]
+)
+def test_a_class_in_the_working_folder_is_found(reference):
+    write(
+        "bots_here.py",
+        "class Second:\n"
+        "    def __init__(self, shift): self.shift = shift\n"
+        "    def act(self, view): return view.acts * self.shift\n",
+    )
+    line = f"env=rock_paper_scissors team=constant team@blue=custom blue.algorithm={reference}"
+    assert run(f"{line} +blue.shift=1 {BRIEF}").test("blue")["return"] == 1
+
+
+def test_own_options_are_found_and_one_that_is_shadowed_is_warned_of():
+    write("my/env/mine.yaml", "defaults: [climbing, _self_]\nrounds: 2")
+    write("my/team/mine.yaml", "algorithm: runner.algorithms.scripted->Constant\naction: 0")
+    write("my/team/dqn.yaml", "lr: 1")
+    result = run(f"--config-dir my env=mine team=mine {BRIEF}")
+    assert result.test()["return"] == 22
+    assert "dqn.yaml is ignored" in result.err

@@ -1,0 +1,18 @@
+import sys
+
+import pytest
+from hypothesis import settings
+
+from tests.fakes import teams
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def working_folder(tmp_path, monkeypatch):
+    """Each test runs in an empty folder, with nothing left over from the fakes."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    teams.BUILT.clear()
+    return tmp_path

@@ -1,0 +1,178 @@
+"""Tiny outside games, each with one property that a test needs."""
+
+import gymnasium
+import numpy as np
+import pettingzoo
+from gymnasium import spaces
+
+NUMBER = spaces.Box(-1000, 1000, (1,))
+
+
+def number(value):
+    return np.array([value], np.float32)
+
+
+class Counter(gymnasium.Env):
+    """Pays 1 a step, and counts the steps in one array that it changes in place."""
+
+    observation_space, action_space = NUMBER, spaces.Discrete(2)
+
+    def __init__(self, length=4, counts=True, terminates=False, fault=None):
+        self.length, self.counts, self.terminates, self.fault = length, counts, terminates, fault
+        self.obs, self.total = number(0), 0
+
+    def reset(self, seed=None, options=None):
+        self.obs[0] = self.time = 0
+        return self.obs, {}
+
+    def step(self, action):
+        self.time += 1
+        self.total += 1
+        self.obs[0] = self.time * self.counts
+        over, fault = self.time >= self.length, self.fault if self.total == 8 else None
+        if fault == "raise":
+            raise ZeroDivisionError("the game's own mistake")
+        obs = {"observation": number(np.nan), "shape": np.zeros(2)}.get(fault, self.obs)
+        reward = np.nan if fault == "reward" else 1.0
+        return obs, reward, over and self.terminates, over, {"time": self.time, "note": "text"}
+
+
+class Shifted(gymnasium.Env):
+    """Pays for -1 on seeing 20, and for 1 on seeing 2."""
+
+    observation_space, action_space = spaces.Discrete(19, start=2), spaces.Discrete(3, start=-1)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue = self.np_random.choice([2, 20])
+        return self.cue, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        return self.cue, float(action == (-1 if self.cue == 20 else 1)), True, False, {}
+
+
+class Aim(gymnasium.Env):
+    """The best action is (9, -1), within lopsided and infinite bounds."""
+
+    observation_space = NUMBER
+    action_space = spaces.Box(np.float32([2, -np.inf]), np.float32([10, np.inf]))
+
+    def reset(self, seed=None, options=None):
+        return number(0), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        return number(0), -float(np.abs(action - [9, -1]).sum()), True, False, {}
+
+
+class Coin(gymnasium.Env):
+    """An episode lasts 1 step or 21, with equal chances."""
+
+    observation_space, action_space = NUMBER, spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left = self.np_random.choice([1, 21])
+        return number(self.np_random.random()), {}
+
+    def step(self, action):
+        self.left -= 1
+        return number(0), 1.0, self.left == 0, False, {}
+
+
+class Seats:
+    metadata = {}
+
+    def observation_space(self, agent):
+        return NUMBER
+
+    def action_space(self, agent):
+        return spaces.Discrete(3)
+
+
+class Mortals(Seats, pettingzoo.ParallelEnv):
+    """Agent i sees 10 i + time, is paid 1 + its action each step, and lives `lives[i]` steps.
+
+    With `masked`, action 2, which would pay best, is never legal.
+    """
+
+    def __init__(self, lives, names=None, flags=True, masked=True, winner=None):
+        self.possible_agents = names or [f"agent_{i}" for i in range(len(lives))]
+        self.lives = dict(zip(self.possible_agents, lives, strict=True))
+        self.flags, self.masked, self.winner = flags, masked, winner
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.time = list(self.possible_agents), 0
+        return self.show(self.agents)
+
+    def step(self, actions):
+        assert set(actions) == set(self.agents)
+        assert not (self.masked and 2 in actions.values())
+        self.time += 1
+        self.agents = [agent for agent in actions if self.lives[agent] > self.time]
+        obs, info = self.show(actions)
+        dead = {agent: self.flags and agent not in self.agents for agent in actions}
+        reward = {agent: 1 + action for agent, action in actions.items()}
+        return obs, reward, dead, dict.fromkeys(actions, False), info
+
+    def show(self, agents):
+        obs = {a: number(10 * self.possible_agents.index(a) + self.time) for a in agents}
+        mask = {"action_mask": np.int8([1, 1, 0])} if self.masked else {}
+        return obs, {a: mask | ({"won": a == self.winner} if self.winner else {}) for a in agents}
+
+
+class Turns(Seats, pettingzoo.AECEnv):
+    """Players move in a circle and see the time. Move t pays each player `pay[t][player]`."""
+
+    def __init__(self, pay, ending="terminations"):
+        self.pay, self.ending = pay, ending
+        self.possible_agents = list("ABC"[: len(pay[0])])
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.time, self.agent_selection = list(self.possible_agents), 0, "A"
+        self.rewards, self._cumulative_rewards = (dict.fromkeys(self.agents, 0) for _ in "12")
+        self.terminations, self.truncations = (dict.fromkeys(self.agents, False) for _ in "12")
+        self.infos = {agent: {} for agent in self.agents}
+
+    def observe(self, agent):
+        return number(self.time)
+
+    def step(self, action):
+        assert action is not None
+        self._cumulative_rewards[self.agent_selection] = 0
+        self.rewards = dict(zip(self.agents, self.pay[self.time], strict=True))
+        self._accumulate_rewards()
+        self.time += 1
+        self.agent_selection = self.agents[self.time % len(self.agents)]
+        if self.time == len(self.pay):
+            setattr(self, self.ending, dict.fromkeys(self.agents, True))
+
+
+class Nim(Turns):
+    """Take 1, 2 or 3 from a heap of 6; who takes the last wins. The first player can force it."""
+
+    def __init__(self):
+        self.possible_agents = ["A", "B"]
+
+    def observation_space(self, agent):
+        return spaces.Dict(observation=spaces.Discrete(7), action_mask=spaces.MultiBinary(3))
+
+    def reset(self, seed=None, options=None):
+        super().reset()
+        self.heap = 6
+
+    def observe(self, agent):
+        return {"observation": self.heap, "action_mask": np.int8(np.arange(3) < self.heap)}
+
+    def step(self, action):
+        self.heap -= action + 1
+        assert self.heap >= 0
+        if not self.heap:
+            self.rewards = {a: 1 if a == self.agent_selection else -1 for a in self.agents}
+            self.terminations = dict.fromkeys(self.agents, True)
+        self.agent_selection = "B" if self.agent_selection == "A" else "A"
+
+
+class Nameless(Seats, pettingzoo.ParallelEnv):
+    pass

@@ -1,0 +1,134 @@
+"""Runs the command in this process, and reads what it leaves behind."""
+
+import io
+import json
+import shlex
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from runner.cli.main import main
+from runner.core.imports import resolve
+from runner.flows.experiment import Experiment
+
+ROOT = Path(__file__).parents[2]
+COMMAND = str(Path(sys.executable).with_name("marl-run"))
+BRIEF = "flow.envs=4 flow.steps=200 flow.test_episodes=4 flow.test_every=0"
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+    folders: list[Path]
+
+    @property
+    def folder(self):
+        (folder,) = self.folders
+        return folder
+
+    @property
+    def summary(self):
+        return json.loads((self.folder / "summary.json").read_text())
+
+    @property
+    def hashes(self):
+        return {name: team["weights_sha256"] for name, team in self.summary["teams"].items()}
+
+    def test(self, team="red"):
+        return self.summary["teams"][team]["test"]
+
+    def curve(self, tag):
+        """The curve's values by step."""
+        lines = map(json.loads, (self.folder / "metrics.jsonl").read_text().splitlines())
+        return {line["steps"]: line[tag] for line in lines if tag in line}
+
+    def last(self, tag):
+        return list(self.curve(tag).values())[-1]
+
+
+def attempt(line):
+    def runs():
+        return {path.parent for path in Path().rglob("summary.json")}
+
+    before, out, err = runs(), io.StringIO(), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(err):
+        status = main(shlex.split(line))
+    return Result(status, out.getvalue(), err.getvalue(), sorted(runs() - before))
+
+
+def run(line):
+    result = attempt(line)
+    assert result.status == 0, result.err
+    return result
+
+
+def refusal(line):
+    """The one message with which wrong input is turned down before anything is written."""
+    result = attempt(line)
+    assert result.status == 2, result.err
+    assert result.err.startswith("Error: ")
+    assert result.err.count("\n") == 1
+    assert not result.folders
+    return result.err
+
+
+def failure(line):
+    result = attempt(line)
+    assert result.status == 1, result.err
+    assert result.summary["status"] == "failed"
+    return result.err
+
+
+def compose(line):
+    return yaml.safe_load(run(f"{line} --cfg job --resolve").out)
+
+
+def train(line):
+    """Run, and return the teams themselves, by name."""
+    experiment = Experiment(compose(line))
+    with redirect_stdout(io.StringIO()):
+        experiment.run(experiment.claim(Path(f"run{len(list(Path().iterdir()))}")))
+    experiment.close()
+    return {name: host.team for name, host in experiment.flow.hosts.items()}
+
+
+def zoo(name, **args):
+    """The overrides that open one of the fake PettingZoo games."""
+    given = (f"+env.args.{key}={json.dumps(value)}".replace(" ", "") for key, value in args.items())
+    return f"env=pettingzoo env.id=tests.fakes.games:{name} {shlex.join(given)}"
+
+
+def gym(name, **args):
+    return zoo(name, **args).replace("env=pettingzoo", "env=gymnasium")
+
+
+def custom(name, team="team"):
+    """The overrides that give a team one of the fake classes."""
+    choice = "team" if team == "team" else f"team@{team}"
+    return f"{choice}=custom {team}.algorithm=tests.fakes.teams:{name}"
+
+
+def options(group):
+    return sorted(path.stem for path in (ROOT / "conf" / group).glob("*.yaml"))
+
+
+def _learns(option):
+    algorithm = compose(f"team={option}")["team"]["algorithm"]
+    return algorithm != "???" and hasattr(resolve(algorithm, "team"), "learn")
+
+
+LEARNERS = [option for option in options("team") if _learns(option)]
+
+
+def eager(learner, team="team"):
+    """The overrides that pick a learner, and make it update within a few dozen steps."""
+    keys = compose(f"team={learner}")["team"]
+    soon = {"rollout": 8, "warmup": 16, "batch": 32, "target_every": 10}
+    choice = "team" if team == "team" else f"team@{team}"
+    changes = [f"{team}.{key}={value}" for key, value in soon.items() if key in keys]
+    return " ".join([f"{choice}={learner}", *changes])

@@ -1,0 +1,152 @@
+"""Teams, callbacks and objectives such as users write."""
+
+import os
+import signal
+
+import numpy as np
+
+import runner
+from runner.data.rollout import concatenate
+
+BUILT = []  # every recorder since the test began
+
+
+def recorder(name="red"):
+    """The recorder that trained for a team."""
+    return next(team for team in BUILT if team.context.name == name and team.context.learn)
+
+
+class Recorder:
+    """Plays one action, and keeps all that it is told."""
+
+    def __init__(self, context, action=0, gamma=0.9):
+        self.context, self.action, self.gamma = context, action, gamma
+        self.views, self.outcomes, self.events, self.clocks, self.closed = [], [], [], [], []
+        self.lanes = context.copies * len(context.spec.agents)
+        self.ledger = runner.Ledger(self.lanes)
+        BUILT.append(self)
+
+    def act(self, view):
+        self.views.append(view)
+        self.ledger.open(view.acts, view.obs.reshape(self.lanes, -1), None)
+        return np.full(view.acts.shape, self.action)
+
+    def observe(self, outcome):
+        self.outcomes.append(outcome)
+        closed = self.ledger.close(outcome, outcome.view.obs.reshape(self.lanes, -1), self.gamma)
+        self.closed += [] if closed is None else [closed]
+
+    def on_event(self, event):
+        self.events.append(event)
+
+    @property
+    def decisions(self):
+        return concatenate(self.closed)
+
+
+class Student(Recorder):
+    """Learns, but gives neither weights nor a policy."""
+
+    def learn(self, clock):
+        self.clocks.append(clock)
+
+
+class Playlist:
+    """Moves on to the next of its actions at each chance to learn."""
+
+    def __init__(self, actions):
+        self.actions, self.place = actions, 0
+
+    def act(self, view):
+        return np.full(view.acts.shape, self.actions[min(self.place, len(self.actions) - 1)])
+
+    def learn(self, clock):
+        self.place += 1
+        return {"place": self.place}
+
+    def weights(self):
+        return {"place": np.array(self.place)}
+
+    def load_weights(self, weights):
+        self.place = int(weights["place"])
+
+
+class Fixed:
+    def __init__(self, actions):
+        self.actions = actions
+
+    def act(self, view):
+        return np.tile(self.actions, (len(view.acts), 1))
+
+
+class Scheduled:
+    def __init__(self, context, noise: runner.Schedule = 0.5):
+        self.context, self.noise = context, noise
+
+    def act(self, view):
+        self.context.log("used", self.noise(self.context.clock))
+        return np.zeros(view.acts.shape, int)
+
+
+class Gambler:
+    """Draws from numpy's shared generator, and learns what it drew."""
+
+    def __init__(self):
+        self.total = np.zeros(1)
+
+    def act(self, view):
+        self.total += np.random.rand()  # noqa: NPY002
+        return np.zeros(view.acts.shape, int)
+
+    def learn(self, clock):
+        return {}
+
+    def weights(self):
+        return {"total": self.total}
+
+    def load_weights(self, weights):
+        self.total = weights["total"]
+
+
+class Vandal:
+    def act(self, view):
+        view.obs[:] = view.acts[:] = view.state[:] = 0
+        return np.zeros(view.acts.shape, int)
+
+
+class Faulty(Playlist):
+    def __init__(self, context, fault):
+        super().__init__([0])
+        self.context, self.fault = context, fault
+
+    def act(self, view):
+        if self.context.clock.steps == 7 and self.fault == "raise":
+            raise ZeroDivisionError("my own mistake")
+        if self.context.clock.steps == 7 and self.fault.startswith("SIG"):
+            os.kill(os.getpid(), getattr(signal, self.fault))
+        return super().act(view)
+
+    def learn(self, clock):
+        super().learn(clock)
+        return {"loss": np.nan if clock.steps == 7 and self.fault == "loss" else 0.0}
+
+
+class BadlyBuilt:
+    def __init__(self):
+        raise KeyError("my own mistake")
+
+    def act(self, view): ...
+
+
+class StopAt:
+    def __init__(self, steps=0):
+        self.steps = steps
+
+    def on_test(self, test):
+        test.log("twice", 2 * test.results["red"]["return"])
+        if test.clock.steps >= self.steps:
+            test.stop()
+
+
+def nearness_to_three(results):
+    return -abs(results["red"]["return"] - 3)

@@ -1,0 +1,53 @@
+"""The examples and commands in the docs do what the docs say."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.fakes.harness import BRIEF, ROOT, run, zoo
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+SOURCES = [*PAGES, *sorted(ROOT.glob("docs/examples/*.py"))]
+COMMANDS = sorted(
+    {
+        command.split(" #")[0].strip()
+        for source in SOURCES
+        for command in re.findall(r"^marl-run (.+)$", source.read_text().replace("\\\n", ""), re.M)
+    }
+)
+
+
+@pytest.fixture(autouse=True)
+def examples(working_folder):
+    shutil.copytree(ROOT / "docs" / "examples", working_folder, dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_runs(command):
+    if "outputs/RUN" in command:
+        game = "env=spread" if "spread" in command else "env=tag"
+        run(f"{game} {BRIEF} hydra.run.dir=outputs/RUN")
+    brief = "" if "evaluate" in command else "flow.envs=2 flow.steps=8 flow.test_every=0"
+    result = run(f"{command} {brief} flow.test_episodes=1")
+    assert result.folders or "--" in command
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [link for link in links if not Path(page.parent, link).exists()] == []
+
+
+def test_the_scripted_prey_escapes_more_often_than_a_random_one():
+    line = "env=tag team=random flow=evaluate flow.envs=200 flow.test_episodes=200"
+    coward = run(f"{line} team@blue=custom blue.algorithm=my_bots:Coward +blue.distance=0.5")
+    assert coward.test("blue")["return"] > run(line).test("blue")["return"] / 3
+
+
+def test_the_learning_team_wins_at_nim_and_can_be_played_again():
+    line = f"{zoo('Nim')} team=custom team.algorithm=my_learner:Tabular team@blue=random"
+    trained = run(f"{line} flow.steps=6000 flow.test_every=0 flow.test_episodes=100")
+    assert trained.test()["win_rate"] == 1
+    assert run(f"flow=evaluate team=saved team.load={trained.folder}").test()["win_rate"] == 1
