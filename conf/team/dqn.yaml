@@ -11,7 +11,7 @@ share: group            # group: agents of equal spaces share weights; none: eac
 agent_id: true          # whether shared networks are told which agent they act for
 normalize: true         # whether observations are standardised by running statistics
 
-lr: 5e-4                # Adam's step size
+lr: {schedule: linear, start: 1e-3, end: 0.0, over: 1.0, unit: budget}  # Adam's step size
 gamma: 0.99             # discount
 discount_per: decision  # decision: gamma for each own move; tick: for each tick of the game
 max_grad_norm: 10       # gradients are clipped to this length; 0: not at all
@@ -21,6 +21,8 @@ epsilon:                # chance of a random action while exploring
   end: 0.05
   over: 0.2
 double: true            # whether the online network picks the action that the target one values
+duelling: true          # whether a value is the state's plus the action's advantage
+n_step: 5               # decisions whose rewards a target adds up before it bootstraps
 replay: 1000000         # decisions that are kept for each group
 warmup: 1000            # decisions before the first update
 batch: 128              # decisions in an update

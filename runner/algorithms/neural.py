@@ -22,6 +22,7 @@ class Chosen(NamedTuple):
     picks: Tree  # [L, D]
     levels: Tree  # [L, C], before clipping
     log_prob: Tree = None  # [L], under the policy that chose
+    strayed: Tree = None  # [L]: whether a greedy policy acted at random instead
 
 
 class Actor(nn.Module, ABC):
@@ -56,7 +57,7 @@ class NeuralPolicy(nn.Module):
 
     def decode(self, chosen: Sequence[Chosen]) -> Tree:
         actions = []
-        for group, (picks, levels, _) in zip(self.spec.groups, chosen, strict=True):
+        for group, (picks, levels, *_) in zip(self.spec.groups, chosen, strict=True):
             lead = len(picks) // len(group.agents), len(group.agents)
             picks, levels = (part.reshape(*lead, part.shape[1]) for part in (picks, levels))
             actions.append(group.actions.decode(picks, levels))

@@ -224,8 +224,7 @@ class PPOLearner:
         """The loss of actor and critic, and the values of `FIGURES`."""
         clip = self.params.clip(clock)
         policy = self.policy.actors[index](batch.actor_inputs, batch.agent, batch.legal)
-        picks, levels, old_log_prob = batch.chosen
-        log_ratio = policy.log_prob(picks, levels) - old_log_prob
+        log_ratio = policy.log_prob(batch.chosen.picks, batch.chosen.levels) - batch.chosen.log_prob
         ratio = log_ratio.exp()
         policy_loss = -clipped_objective(ratio, batch.advantage, clip).mean()
         entropy = policy.entropy().mean()

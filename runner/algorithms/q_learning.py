@@ -22,8 +22,9 @@ from runner.core.ranges import Count, Positive, Whole
 from runner.core.schedules import Rate
 from runner.core.spaces import describe, summarize
 from runner.core.spec import Group
-from runner.core.trees import Tree
+from runner.core.trees import Tree, take
 from runner.core.view import View
+from runner.data.chains import follow, look_ahead
 from runner.data.replay import Replay
 from runner.data.senses import Seen
 from runner.nets.distribution import NEVER, Table, best_only, pick
@@ -35,6 +36,8 @@ from runner.nets.optimizer import Optimizer
 class QParams(LearningParams):
     epsilon: Rate
     double: bool
+    duelling: bool
+    n_step: Count
     replay: Count
     warmup: Whole
     batch: Count
@@ -48,6 +51,7 @@ class QParams(LearningParams):
 
 class QLearning(LearningTeam[QParams]):
     label = "Q-learning"
+    structure = (*LearningTeam.structure, "duelling")
 
     def __init__(self, context: Context, params: QParams) -> None:
         for group in context.spec.groups:
@@ -78,19 +82,28 @@ class GreedyActor(Actor):
         super().__init__()
         codec, measured = group.actions, group.observations.measured
         self.table, self.epsilon = Table(codec), params.epsilon(Clock())
-        self.network = Network(measured, codec.width, len(group.agents), params, 0.1)
+        self.duelling = params.duelling
+        self.network = Network(
+            measured, codec.width + params.duelling, len(group.agents), params, 0.1
+        )
 
     def forward(self, seen: Seen, agent: Tensor) -> Tensor:
         """Values `[N, D, M]`, with `NEVER` for what is illegal."""
-        return self.table(self.network(self.network.prepare(seen.obs, agent), agent), seen.legal)
+        values = self.network(self.network.prepare(seen.obs, agent), agent)
+        if self.duelling:  # the state's value, plus each choice's advantage (Wang et al. 2016)
+            values = values[:, :1] + values[:, 1:] - values[:, 1:].mean(1, keepdim=True)
+        return self.table(values, seen.legal)
 
     def choose(self, seen: Seen, agent: Tensor, rng: np.random.Generator, mode: Mode) -> Chosen:
         scores = self(seen, agent)
+        wander = scores.new_zeros((*scores.shape[:2], 1), dtype=torch.bool)
         if mode == "explore":
             noise = scores.new_tensor(rng.random(scores.shape))
-            wander = scores.new_tensor(rng.random((*scores.shape[:2], 1)) < self.epsilon).bool()
+            wander = wander.new_tensor(rng.random(wander.shape) < self.epsilon)
             scores = torch.where(wander & (scores > NEVER), noise, scores)
-        return Chosen(scores.argmax(2), scores.new_zeros(len(scores), 0))
+        return Chosen(
+            scores.argmax(2), scores.new_zeros(len(scores), 0), strayed=wander.any((1, 2))
+        )
 
     def probabilities(self, seen: Seen, agent: Tensor, mode: Mode) -> Tensor:
         values = self(seen, agent)
@@ -156,10 +169,7 @@ class QLearner:
         self.targets.load_state_dict(self.policy.groups.state_dict())
 
     def _loss(self, index: int) -> tuple[Tensor, float]:
-        actor, sampled = (
-            self.policy.actors[index],
-            self.replays[index].sample(self.params.batch, self.rng),
-        )
+        actor, sampled = self.policy.actors[index], self._sample(self.replays[index])
         agent, batch = self.policy.agents(index, sampled.lane), tensors(sampled, self.policy.device)
         with torch.no_grad():
             judge = self.targets[index](batch.next, agent)
@@ -167,3 +177,15 @@ class QLearner:
             target = q_target(batch.reward, batch.discount, chooser, judge)
         value = pick(actor(batch.seen, agent), batch.chosen.picks).mean(1)
         return nn.functional.mse_loss(value, target), value.mean().item()
+
+    def _sample(self, replay: Replay) -> Decisions:
+        rows, n = replay.rows, self.params.n_step
+        assert rows is not None
+        chains = follow(replay.draw(self.params.batch, self.rng), replay.successor, n)
+        # What follows a random action says nothing of the greedy policy (Watkins 1989).
+        joins = (chains >= 0) & ~rows.chosen.strayed[chains]
+        reward, discount, last = look_ahead(rows.reward[chains], rows.discount[chains], joins, n)
+        after = take(rows.next, chains[last[0], np.arange(self.params.batch)])
+        return take(rows._replace(next=None), chains[0])._replace(
+            reward=reward[0], discount=discount[0], next=after
+        )

@@ -33,7 +33,9 @@ def test_in_a_double_target_one_network_chooses_and_the_other_judges():
 def test_an_illegal_action_is_never_drawn_though_it_has_the_highest_value(epsilon, chances):
     spec = Spec({"a": spaces.Box(0, 1, (1,))}, {"a": spaces.Discrete(3)}, masked=True)
     rng, every = np.random.default_rng(0), np.ones((4000, 1), bool)
-    _, params = Section("", compose(f"team=dqn team.epsilon={epsilon}")["team"]).take(TeamOptions)
+    _, params = Section(
+        "", compose(f"team=dqn team.epsilon={epsilon} team.duelling=false")["team"]
+    ).take(TeamOptions)
     policy = build(QLearning, params, context=Context("red", spec, 1, rng)).policy()
     policy.actors[0].network.head.bias.data = torch.tensor([2.0, 1, 1])
     view = View(np.zeros((4000, 1, 1)), every, every, first=every[:, 0])

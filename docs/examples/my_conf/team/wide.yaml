@@ -1,0 +1,2 @@
+defaults: [mappo, _self_]
+hidden: [256, 256]

@@ -1,0 +1,29 @@
+"""Runs of successive decisions, as a grid `[T, N]` of rows with -1 where a run is over."""
+
+import numpy as np
+
+from runner.core.trees import Array
+
+
+def follow(starts: Array, successor: Array, length: int) -> Array:
+    """The chain of at most `length` rows from each of `starts[N]`."""
+    chains = [starts]
+    for _ in range(length - 1):
+        chains.append(np.where(chains[-1] < 0, -1, successor[chains[-1]]))
+    return np.stack(chains)
+
+
+def look_ahead(reward: Array, discount: Array, joins: Array, n: int) -> tuple[Array, Array, Array]:
+    """n-step returns. One stops short of a decision that is not set in `joins`. All are `[T, N]`.
+
+    Returns R, D and the time `last`, for the target R + D * value(what follows last):
+    R[t] = r[t] + d[t] * r[t + 1] + ..., and D[t] = d[t] * d[t + 1] * ... * d[last].
+    """
+    total, weight, going = reward.copy(), discount.copy(), np.ones_like(joins)
+    last = np.indices(joins.shape)[0]
+    for ahead in range(1, min(n, len(joins))):
+        going = going[:-1] & joins[ahead:]
+        total[:-ahead] += going * weight[:-ahead] * reward[ahead:]
+        weight[:-ahead] *= np.where(going, discount[ahead:], 1)
+        last[:-ahead] += going
+    return total, weight, last
