@@ -27,7 +27,8 @@ INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stops = signal.SIGINT, signal.SIGTERM
+    previous = {stop: signal.signal(stop, signal.default_int_handler) for stop in stops}
     try:
         _dispatch(parse(sys.argv[1:] if argv is None else argv))
     except HydraException as error:
@@ -38,7 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return report(error)
     finally:
         GlobalHydra.instance().clear()
-        signal.signal(signal.SIGTERM, previous)
+        for stop, handler in previous.items():
+            signal.signal(stop, handler)
     return 0
 
 

@@ -37,6 +37,7 @@ def test_an_illegal_action_is_never_drawn_though_it_has_the_highest_value(epsilo
         "", compose(f"team=dqn team.epsilon={epsilon} team.duelling=false")["team"]
     ).take(TeamOptions)
     policy = build(QLearning, params, context=Context("red", spec, 1, rng)).policy()
+    policy.actors[0].network.head.weight.data.zero_()
     policy.actors[0].network.head.bias.data = torch.tensor([2.0, 1, 1])
     view = View(np.zeros((4000, 1, 1)), every, every, first=every[:, 0])
     view = replace(view, legal=np.tile([False, True, True], (4000, 1, 1)))
