@@ -4,9 +4,14 @@ critic: local           # local, or central: it also sees the game's state
 
 hidden: [64, 64]        # units in each layer of the actor, and of the critic
 activation: tanh        # tanh, relu, elu, gelu or silu
-share: group            # group: agents of equal spaces share weights; none: each has its own
+recurrent: false        # whether a GRU follows the layers, to remember earlier decisions
+sequence: 16            # decisions that a recurrent network learns through at once
+share: group            # of weights: team, group (agents of equal spaces) or none
 agent_id: true          # whether shared networks are told which agent they act for
-normalize: true         # whether observations are standardised by running statistics
+normalize: running      # of Boxes: running (statistics), bounds (to [-1, 1], if bounded) or none
+image_side: 96          # pixels; of a longer side, only every second, third, ... is seen
+network: null           # module->Class of your own layers, in place of the hidden ones
+network_args: {}        # its keyword arguments
 
 lr: 1e-3                # Adam's step size
 gamma: 0.99             # discount
@@ -19,5 +24,6 @@ minibatches: 4          # steps in a pass
 gae_lambda: 0.95        # from 0, one-step errors, to 1, whole returns
 clip: 0.2               # how far the ratio of probabilities may move from 1
 entropy: 0.01           # weight of the entropy bonus
-initial_std: 0.6        # of continuous actions, in half-widths of their range
+distribution: gaussian  # of continuous actions: gaussian, or beta where they are bounded
+initial_std: 0.6        # of a Gaussian action, in half-widths of its range
 normalize_values: true  # whether the critic's targets are standardised by running statistics

@@ -13,14 +13,16 @@ from runner.algorithms.neural import Actor, NeuralPolicy
 from runner.core.clock import Clock
 from runner.core.context import Context
 from runner.core.errors import InputError
+from runner.core.observations import ObservationCodec
 from runner.core.protocols import Figures, Learner, Weights
+from runner.core.ranges import Count
 from runner.core.schedules import Coefficient, Rate
 from runner.core.spec import Group
 from runner.core.trees import Tree
 from runner.core.view import Outcome, View
 from runner.data.ledger import Ledger
 from runner.data.senses import Seen, Senses
-from runner.nets.network import NetworkParams, seeded
+from runner.nets.network import NetworkParams, seeded, share_across
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class LearningParams(NetworkParams):
     gamma: Rate
     discount_per: Literal["decision", "tick"]
     max_grad_norm: Coefficient
+    sequence: Count
 
 
 P = TypeVar("P", bound=LearningParams)
@@ -46,25 +49,27 @@ class LearningTeam(ABC, Generic[P]):
     def __init__(self, context: Context, params: P, central: bool = False) -> None:
         self.context, self.params = context, params
         spec = context.spec
-        self.senses = Senses(spec, central and context.learn)
+        self.senses = Senses(spec, params.image_side, central and context.learn)
         with seeded(context.rng):
-            actors = [self.make_actor(group) for group in spec.groups]
-            self.live = NeuralPolicy(spec, actors, context.device)
+            actors = list(map(self.make_actor, spec.groups, self.senses.codecs))
+            share_across([actor.network for actor in actors], params)
+            self.live = NeuralPolicy(Senses(spec, params.image_side), actors, context.device)
             self.networks = nn.ModuleDict({"policy": self.live})
             self.learner = self.make_learner() if context.learn else None
         per_tick = params.discount_per == "tick"
         self.ledgers = [Ledger(context.copies * len(g.agents), per_tick) for g in spec.groups]
+        self.memory: Tree = None
         self._sensed: tuple[View, list[Seen]] | None = None
 
     @abstractmethod
-    def make_actor(self, group: Group) -> Actor: ...
+    def make_actor(self, group: Group, codec: ObservationCodec) -> Actor: ...
 
     @abstractmethod
     def make_learner(self) -> Learner: ...
 
     def act(self, view: View) -> Tree:
         seen = self._sense(view)
-        chosen = self.live.choose(seen, self.context.rng, self.context.mode)
+        chosen, self.memory = self.live.choose(seen, view, self.context.rng, self.context.mode)
         if self.learner is not None:
             for index, group in enumerate(self.context.spec.groups):
                 self.ledgers[index].open(view.acts[:, group.columns], seen[index], chosen[index])
@@ -106,7 +111,7 @@ class LearningTeam(ABC, Generic[P]):
     def _sense(self, view: View) -> list[Seen]:
         # Unless a copy was reset, the view to act on is the one that was just observed.
         if self._sensed is None or self._sensed[0] is not view:
-            self._sensed = view, self.senses(view)
+            self._sensed = view, self.live.recall(self.senses(view), view, self.memory)
         return self._sensed[1]
 
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from runner.core.protocols import Choice, Mode
-from runner.core.spec import Spec
-from runner.core.trees import Array, Tree, tree_map
+from runner.core.trees import Array, Tree, take, tree_map
 from runner.core.view import View
 from runner.data.senses import Seen, Senses
 from runner.nets.network import Network, tensors
@@ -30,30 +30,65 @@ class Actor(nn.Module, ABC):
 
     network: Network
 
-    @abstractmethod
-    def choose(self, seen: Seen, agent: Tensor, rng: np.random.Generator, mode: Mode) -> Chosen: ...
+    def outputs(self, seen: Seen, agent: Tensor, sizes: Sequence[int] = ()) -> tuple[Tensor, Tree]:
+        return self.network(self.network.prepare(seen.obs, agent), agent, seen.memory, sizes)
 
     @abstractmethod
-    def probabilities(self, seen: Seen, agent: Tensor, mode: Mode) -> Tensor:
+    def choose(
+        self, outputs: Tensor, legal: Tree, agent: Tensor, rng: np.random.Generator, mode: Mode
+    ) -> Chosen: ...
+
+    @abstractmethod
+    def probabilities(self, outputs: Tensor, legal: Tree, agent: Tensor, mode: Mode) -> Tensor:
         """`[N, K]`: how likely each discrete choice is."""
 
 
 class NeuralPolicy(nn.Module):
-    def __init__(self, spec: Spec, actors: Sequence[Actor], device: str) -> None:
+    """Its memory is a list with `[E, A, H]` for each group, or `None` if it is not recurrent."""
+
+    def __init__(self, senses: Senses, actors: Sequence[Actor], device: str) -> None:
         super().__init__()
-        self.spec, self.device, self.senses = spec, device, Senses(spec)
+        self.spec, self.device, self.senses = senses.spec, device, senses
         self.actors = list(actors)
         self.groups = nn.ModuleList(actors).to(device)
 
     def act(self, view: View, memory: Tree, rng: np.random.Generator, mode: Mode) -> Choice:
-        return Choice(self.decode(self.choose(self.senses(view), rng, mode)))
+        chosen, memory = self.choose(self.recall(self.senses(view), view, memory), view, rng, mode)
+        return Choice(self.decode(chosen), memory)
+
+    def recall(self, seen: list[Seen], view: View, memory: Tree) -> list[Seen]:
+        """`seen` with each lane's memory, which is empty where an episode begins."""
+        if not self.actors[0].network.memory_size:
+            return seen
+        recalled = []
+        for index, group in enumerate(self.spec.groups):
+            size = self.actors[index].network.memory_size
+            kept = np.zeros((len(view.acts), len(group.agents), size), np.float32)
+            if memory is not None:
+                kept[~view.first] = memory[index][~view.first]
+            recalled.append(seen[index]._replace(memory=kept.reshape(-1, size)))
+        return recalled
 
     @torch.no_grad()
-    def choose(self, seen: Sequence[Seen], rng: np.random.Generator, mode: Mode) -> list[Chosen]:
-        return [
-            tree_map(_array, actor.choose(*self._rows(index, seen[index]), rng, mode))
-            for index, actor in enumerate(self.actors)
-        ]
+    def choose(
+        self, seen: Sequence[Seen], view: View, rng: np.random.Generator, mode: Mode
+    ) -> tuple[list[Chosen], Tree]:
+        """Choices for all lanes, and the new memory. Only lanes that act go through the network."""
+        choices, memories = [], []
+        for index, (group, actor) in enumerate(zip(self.spec.groups, self.actors, strict=True)):
+            acts = view.acts[:, group.columns].ravel()
+            everyone, rows = acts.all(), seen[index]._replace(state=None)
+            lanes = np.flatnonzero(acts) if acts.any() else np.zeros(1, int)
+            rows = tensors(rows if everyone else take(rows, lanes), self.device)
+            agent = self.agents(index, lanes)
+            outputs, memory = actor.outputs(rows, agent)
+            made = tree_map(_array, (actor.choose(outputs, rows.legal, agent, rng, mode), memory))
+            chosen, memory = made if everyone else tree_map(partial(_spread, acts, lanes), made)
+            choices.append(chosen)
+            if memory is not None:
+                memory[~acts] = seen[index].memory[~acts]
+                memories.append(memory.reshape(len(view.acts), len(group.agents), -1))
+        return choices, memories or None
 
     def decode(self, chosen: Sequence[Chosen]) -> Tree:
         actions = []
@@ -65,20 +100,24 @@ class NeuralPolicy(nn.Module):
 
     @torch.no_grad()
     def probabilities(self, view: View, memory: Tree, mode: Mode) -> Tree:
-        parts = []
-        for index, seen in enumerate(self.senses(view)):
-            flat = _array(self.actors[index].probabilities(*self._rows(index, seen), mode))
-            parts.append(flat.reshape(len(view.acts), len(flat) // len(view.acts), flat.shape[1]))
+        parts, copies = [], len(view.acts)
+        for index, seen in enumerate(self.recall(self.senses(view), view, memory)):
+            actor, rows = self.actors[index], tensors(seen, self.device)
+            agent = self.agents(index, np.arange(len(seen.obs.features)))
+            flat = actor.probabilities(actor.outputs(rows, agent)[0], rows.legal, agent, mode)
+            parts.append(_array(flat).reshape(copies, len(flat) // copies, flat.shape[1]))
         return self.spec.join(parts)
 
     def agents(self, index: int, lane: Array) -> Tensor:
         """Which agent of the group each lane belongs to."""
         return torch.as_tensor(lane % len(self.spec.groups[index].agents), device=self.device)
 
-    def _rows(self, index: int, seen: Seen) -> tuple[Seen, Tensor]:
-        rows = tensors(seen._replace(state=None), self.device)
-        return rows, self.agents(index, np.arange(len(seen.obs)))
-
 
 def _array(tensor: Tensor) -> Array:
     return tensor.cpu().numpy()
+
+
+def _spread(acts: Array, lanes: Array, values: Array) -> Array:
+    full = np.zeros((len(acts), *values.shape[1:]), values.dtype)
+    full[lanes] = values
+    return full

@@ -15,29 +15,30 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from runner.algorithms.learning import LearningParams, LearningTeam
+from runner.algorithms.actor_critic import ActorCriticParams, Critic, StochasticActor
+from runner.algorithms.learning import LearningTeam
 from runner.algorithms.neural import Actor, Chosen, NeuralPolicy
 from runner.core.clock import Clock
 from runner.core.context import Context
-from runner.core.protocols import Decisions, Figures, Mode
-from runner.core.ranges import Count, Positive
+from runner.core.observations import Encoded, ObservationCodec
+from runner.core.protocols import Decisions, Figures
+from runner.core.ranges import Count
 from runner.core.schedules import Coefficient, Rate
 from runner.core.spec import Group
-from runner.core.trees import Array, take, tree_map
+from runner.core.trees import Array, Tree, take, tree_map
+from runner.data.chains import cut, longest_first, pack
 from runner.data.rollout import Traces, concatenate
 from runner.data.senses import Seen
-from runner.nets.distribution import Composite, Table, best_only
-from runner.nets.network import Network, tensors
-from runner.nets.normalizer import Normalizer
+from runner.nets.network import share_across, tensors
 from runner.nets.optimizer import Optimizer
 
 BACKLOG = 8  # rollouts that are kept while the flow gives no chance to learn
-PIECE = 4096  # rows of a minibatch that go through the networks at once, to stay in the cache
+PIECE = 4096  # rows that go through a network at once on a CPU, to stay in the cache
 FIGURES = "policy_loss", "value_loss", "policy_entropy", "kl", "clip_share"
 
 
 @dataclass(frozen=True)
-class PPOParams(LearningParams):
+class PPOParams(ActorCriticParams):
     critic: Literal["local", "central"]
     rollout: Count
     epochs: Count
@@ -45,76 +46,37 @@ class PPOParams(LearningParams):
     gae_lambda: Rate
     clip: Coefficient
     entropy: Coefficient
-    initial_std: Positive
-    normalize_values: bool
 
 
 class PPO(LearningTeam[PPOParams]):
+    structure = (*LearningTeam.structure, "distribution")
+
     def __init__(self, context: Context, params: PPOParams) -> None:
         super().__init__(context, params, central=params.critic == "central")
         self.label = f"PPO, {params.critic} critic"
 
-    def make_actor(self, group: Group) -> Actor:
-        return StochasticActor(group, self.params)
+    def make_actor(self, group: Group, codec: ObservationCodec) -> Actor:
+        return StochasticActor(group, codec, self.params)
 
     def make_learner(self) -> "PPOLearner":
-        state = self.senses.measured_state if self.senses.central else np.zeros(0, bool)
-        critics = [Critic(group, state, self.params) for group in self.context.spec.groups]
+        critics = []
+        for index, group in enumerate(self.context.spec.groups):
+            codecs = [self.senses.codecs[index], *self.senses.state_codecs]
+            memory = self.live.actors[index].network.memory_size
+            critics.append(Critic(codecs, len(group.agents), memory, self.params))
+        share_across([critic.network for critic in critics], self.params)
         self.networks["critics"] = nn.ModuleList(critics).to(self.context.device)
         return PPOLearner(self.live, critics, self.params, self.context.rng)
-
-
-class StochasticActor(Actor):
-    def __init__(self, group: Group, params: PPOParams) -> None:
-        super().__init__()
-        codec, measured = group.actions, group.observations.measured
-        self.width, self.table = codec.width, Table(codec)
-        self.network = Network(
-            measured, codec.width + codec.levels, len(group.agents), params, 0.01
-        )
-        shape = self.network.sets, codec.levels
-        self.log_std = nn.Parameter(torch.full(shape, math.log(params.initial_std)))
-
-    def forward(self, inputs: Tensor, agent: Tensor, legal: Tensor | None) -> Composite:
-        outputs = self.network(inputs, agent)
-        log_std = self.log_std if len(self.log_std) == 1 else self.log_std[agent]
-        return Composite(
-            self.table(outputs[:, : self.width], legal), outputs[:, self.width :], log_std
-        )
-
-    def choose(self, seen: Seen, agent: Tensor, rng: np.random.Generator, mode: Mode) -> Chosen:
-        policy = self(self.network.prepare(seen.obs, agent), agent, seen.legal)
-        picks, levels = policy.greedy() if mode == "greedy" else policy.sample(rng)
-        return Chosen(picks, levels, policy.log_prob(picks, levels))
-
-    def probabilities(self, seen: Seen, agent: Tensor, mode: Mode) -> Tensor:
-        log_p = self(self.network.prepare(seen.obs, agent), agent, seen.legal).log_p
-        return self.table.flatten(best_only(log_p) if mode == "greedy" else log_p.exp())
-
-
-class Critic(nn.Module):
-    """Its network predicts values on the scale of `self.values`."""
-
-    def __init__(self, group: Group, measured_state: Array, params: PPOParams) -> None:
-        super().__init__()
-        measured = np.concatenate([group.observations.measured, measured_state])
-        self.network = Network(measured, 1, len(group.agents), params, 1.0)
-        self.values = Normalizer(np.array([params.normalize_values]))
-
-    def features(self, seen: Seen) -> Tensor:
-        return seen.obs if seen.state is None else torch.cat([seen.obs, seen.state], 1)
-
-    def forward(self, inputs: Tensor, agent: Tensor) -> Tensor:
-        return self.values.undo(self.network(inputs, agent))[:, 0]
 
 
 class Batch(NamedTuple):
     """One group's decisions, ready for the passes."""
 
     agent: Tensor
-    actor_inputs: Tensor
-    critic_inputs: Tensor
-    legal: Tensor | None
+    actor_inputs: Encoded
+    critic_inputs: Encoded
+    legal: Tree
+    memory: Tree
     chosen: Chosen
     advantage: Tensor
     target: Tensor
@@ -146,7 +108,8 @@ class PPOLearner:
         self.ticks += ticks
 
     def learn(self, clock: Clock) -> list[Figures]:
-        if self.ticks < self.params.rollout:
+        params = self.params
+        if self.ticks < params.rollout:
             return []
         rollouts = {
             index: concatenate(closed)
@@ -157,81 +120,93 @@ class PPOLearner:
         self.ticks = 0
         if not rollouts:
             return []
-        batches = {index: self._batch(index, rollouts[index], clock) for index in rollouts}
+        batches, chains = {}, {}
+        for index, rollout in rollouts.items():
+            traces = Traces(rollout.lane, rollout.ends)
+            batches[index] = self._batch(index, rollout, traces, clock)
+            chains[index] = cut(traces.successor, params.sequence if params.recurrent else 1)
         passes = []
-        for _ in range(self.params.epochs):
-            dealt = {index: self._deal(len(batch.agent)) for index, batch in batches.items()}
+        for _ in range(params.epochs):
+            dealt = {index: self._deal(own) for index, own in chains.items()}
             for turn in range(max(map(len, dealt.values()))):
-                rows = {index: piles[turn] for index, piles in dealt.items() if turn < len(piles)}
-                passes.append(self._step(batches, rows, clock))
+                piles = {index: own[turn] for index, own in dealt.items() if turn < len(own)}
+                passes.append(self._step(batches, piles, clock))
         # Only now, so that the passes saw the same inputs as the policy did when it acted.
         for index, rollout in rollouts.items():
             seen, critic = tensors(rollout.seen, self.policy.device), self.critics[index]
-            self.policy.actors[index].network.normalizer.update(seen.obs)
-            critic.network.normalizer.update(critic.features(seen))
+            self.policy.actors[index].network.normalizer.update(seen.obs.features)
+            critic.network.normalizer.update(critic.gather(seen).features)
         means = torch.stack(passes).mean(0).tolist()
-        return [dict(zip(FIGURES, means, strict=True)) | {"lr": self.params.lr(clock)}]
+        return [dict(zip(FIGURES, means, strict=True)) | {"lr": params.lr(clock)}]
 
     @torch.no_grad()
-    def _batch(self, index: int, rollout: Decisions, clock: Clock) -> Batch:
+    def _batch(self, index: int, rollout: Decisions, traces: Traces, clock: Clock) -> Batch:
         device, critic = self.policy.device, self.critics[index]
         agent = self.policy.agents(index, rollout.lane)
         seen, chosen = tensors((rollout.seen, rollout.chosen), device)
-        critic_inputs = critic.network.prepare(critic.features(seen), agent)
-        value = critic(critic_inputs, agent).cpu().numpy()
+        critic_inputs, value = self._value(critic, seen, agent)
 
         # Most decisions lead to another one in the rollout, whose value is already known.
-        traces = Traces(rollout.lane, rollout.ends)
         next_value, last = value[traces.successor], np.flatnonzero(traces.successor < 0)
-        beyond = critic.features(tensors(take(rollout.next, last), device))
-        inputs = critic.network.prepare(beyond, agent[last])
-        next_value[last] = critic(inputs, agent[last]).cpu().numpy()
+        beyond = tensors(take(rollout.next, last), device)
+        _, next_value[last] = self._value(critic, beyond, agent[last])
 
         error = rollout.reward + rollout.discount * next_value - value
         advantage = traces.advantages(error, rollout.discount, self.params.gae_lambda(clock))
         target = tensors(advantage + value, device)[:, None]
         critic.values.update(target)
-        advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-        actor_inputs = self.policy.actors[index].network.prepare(seen.obs, agent)
-        return Batch(
-            agent,
-            actor_inputs,
-            critic_inputs,
-            seen.legal,
-            chosen,
-            tensors(advantage, device),
-            critic.values(target),
-        )
+        advantage = tensors((advantage - advantage.mean()) / (advantage.std() + 1e-8), device)
+        inputs = self.policy.actors[index].network.prepare(seen.obs, agent), critic_inputs
+        target = critic.values(target)
+        return Batch(agent, *inputs, seen.legal, seen.memory, chosen, advantage, target)
 
-    def _deal(self, rows: int) -> Sequence[Tensor]:
-        order = torch.as_tensor(self.rng.permutation(rows), device=self.policy.device)
-        return order.tensor_split(min(rows, self.params.minibatches))
+    def _value(self, critic: Critic, seen: Seen, agent: Tensor) -> tuple[Encoded, Array]:
+        """The critic's inputs, and its values."""
+        inputs, size = critic.network.prepare(critic.gather(seen), agent), _piece(critic, agent)
+        pieces = [slice(start, start + size) for start in range(0, len(agent), size)]
+        values = [critic(*take((inputs, agent), piece)) for piece in pieces]
+        return inputs, torch.cat(values).cpu().numpy()
 
-    def _step(self, batches: dict[int, Batch], rows: dict[int, Tensor], clock: Clock) -> Tensor:
-        """One step of the actors and one of the critics, on `rows` of each group's batch."""
+    def _deal(self, chains: Array) -> list[Array]:
+        shuffled = chains[:, self.rng.permutation(chains.shape[1])]
+        return np.array_split(shuffled, min(chains.shape[1], self.params.minibatches), axis=1)
+
+    def _step(self, batches: dict[int, Batch], piles: dict[int, Array], clock: Clock) -> Tensor:
+        """One step of the actors and one of the critics, on each group's pile of chains."""
         figures = []
-        for index, own in rows.items():
-            for piece in own.split(PIECE if own.is_cpu else len(own)):
-                batch = tree_map(partial(torch.index_select, dim=0, index=piece), batches[index])
-                loss, noted = self._loss(index, batch, clock)
-                (loss * len(piece) / len(own)).backward()
-                figures.append(noted * len(piece) / len(own))
+        for index, pile in piles.items():
+            whole, total = batches[index], int((pile >= 0).sum())
+            pieces = math.ceil(total / _piece(self.critics[index], whole.agent))
+            for piece in np.array_split(pile, min(pieces, pile.shape[1]), axis=1):
+                rows, sizes = pack(longest_first(piece))
+                select = partial(torch.index_select, dim=0, index=tensors(rows, self.policy.device))
+                loss, noted = self._loss(index, tree_map(select, whole), sizes, clock)
+                (loss * (len(rows) / total)).backward()
+                figures.append(noted * (len(rows) / total))
         for optimizer in self.optimizers:
             optimizer.step(self.params.lr(clock), self.params.max_grad_norm(clock))
-        return torch.stack(figures).sum(0) / len(rows)
+        return torch.stack(figures).sum(0) / len(piles)
 
-    def _loss(self, index: int, batch: Batch, clock: Clock) -> tuple[Tensor, Tensor]:
+    def _loss(
+        self, index: int, batch: Batch, sizes: list[int], clock: Clock
+    ) -> tuple[Tensor, Tensor]:
         """The loss of actor and critic, and the values of `FIGURES`."""
-        clip = self.params.clip(clock)
-        policy = self.policy.actors[index](batch.actor_inputs, batch.agent, batch.legal)
-        log_ratio = policy.log_prob(batch.chosen.picks, batch.chosen.levels) - batch.chosen.log_prob
+        actor, chosen, clip = self.policy.actors[index], batch.chosen, self.params.clip(clock)
+        outputs, _ = actor.network(batch.actor_inputs, batch.agent, batch.memory, sizes)
+        policy = actor(outputs, batch.legal, batch.agent)
+        log_ratio = policy.log_prob(chosen.picks, chosen.levels) - chosen.log_prob
         ratio = log_ratio.exp()
         policy_loss = -clipped_objective(ratio, batch.advantage, clip).mean()
         entropy = policy.entropy().mean()
-        value = self.critics[index].network(batch.critic_inputs, batch.agent)
+        value, _ = self.critics[index].network(batch.critic_inputs, batch.agent)
         value_loss = nn.functional.mse_loss(value, batch.target)
         with torch.no_grad():
             kl = (ratio - 1 - log_ratio).mean()
             clipped = ((ratio - 1).abs() > clip).float().mean()
             figures = torch.stack([policy_loss, value_loss, entropy, kl, clipped])
         return policy_loss - self.params.entropy(clock) * entropy + value_loss, figures
+
+
+def _piece(critic: Critic, agent: Tensor) -> int:
+    """How many rows to take at once. The critic sees all images that the actor does."""
+    return PIECE * (1 if agent.is_cpu else 64) // (32 if critic.network.images else 1)

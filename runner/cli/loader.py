@@ -122,8 +122,9 @@ def _add_common_keys(config: DictConfig) -> None:
         for field in dataclasses.fields(options) if options else ():
             if field.name not in present and field.default is not dataclasses.MISSING:
                 node[field.name] = field.default
-        if key == "env" and isinstance(args := node._get_node("args", False), DictConfig):
-            OmegaConf.set_struct(args, False)
+        for name in ("args", "network_args"):
+            if isinstance(args := node._get_node(name, False), DictConfig):
+                OmegaConf.set_struct(args, False)
 
 
 def _origin(config: DictConfig) -> Any:

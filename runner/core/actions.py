@@ -34,6 +34,7 @@ class ActionCodec(Layout):
         self.high = _joined([leaf.high for leaf in boxes], np.float64)
         self.levels = len(self.low)
         self._floor, self._ceiling = self.low > -UNBOUNDED, self.high < UNBOUNDED
+        self.bounded = self._floor & self._ceiling
         # An open side lies two units from the other bound, or at -1 and 1 if both are open.
         low = np.where(self._floor, self.low, np.where(self._ceiling, self.high - 2, -1))
         high = np.where(self._ceiling, self.high, low + 2)
@@ -76,7 +77,7 @@ class ActionCodec(Layout):
         """Random actions: uniform over what is legal and bounded, with tails on open sides."""
         shape = (*lead, self.levels)
         levels = rng.uniform(-1, 1, shape)
-        if not (self._floor & self._ceiling).all():
+        if not self.bounded.all():
             tail = 2 * rng.exponential(size=shape) - 1
             below = np.where(self._ceiling, -tail, rng.normal(size=shape))
             levels = np.where(self._floor, np.where(self._ceiling, levels, tail), below)

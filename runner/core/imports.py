@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import re
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,9 +13,11 @@ from typing import Any
 from runner.core.errors import InputError, suggest
 
 # Packages that an extra of this distribution installs.
-EXTRAS = {"mpe2": "envs", "pygame": "envs"}
+EXTRAS = dict.fromkeys(["mpe2", "pygame", "lbforaging", "rware", "pyspiel"], "envs")
+EXTRAS["vmas"] = "vmas"
 
 _REFERENCE = re.compile(r"\s*(?P<module>.+?)\s*(?:->|:)\s*(?P<name>\w+(?:\.\w+)*)\s*")
+_FILE = re.compile(r"\.py\s*(->|:)")
 
 
 def is_reference(text: str) -> bool:
@@ -28,6 +31,14 @@ def anchored(reference: str) -> str:
         return reference
     module = match["module"]
     return f"{_file(module) if module.endswith('.py') else module}->{match['name']}"
+
+
+def with_files_anchored(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Parameters that mean the same in any working folder."""
+    return {
+        name: anchored(value) if isinstance(value, str) and _FILE.search(value) else value
+        for name, value in values.items()
+    }
 
 
 def resolve(reference: object, key: str) -> Any:

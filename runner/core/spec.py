@@ -6,8 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from runner.core.actions import ActionCodec
-from runner.core.observations import ObservationCodec
-from runner.core.spaces import Space, describe
+from runner.core.spaces import Layout, Space, describe
 from runner.core.trees import Tree
 
 
@@ -21,8 +20,8 @@ class Group:
     action_space: Space
 
     @cached_property
-    def observations(self) -> ObservationCodec:
-        return ObservationCodec(self.observation_space)
+    def observations(self) -> Layout:
+        return Layout(self.observation_space)
 
     @cached_property
     def actions(self) -> ActionCodec:

@@ -27,3 +27,27 @@ def look_ahead(reward: Array, discount: Array, joins: Array, n: int) -> tuple[Ar
         weight[:-ahead] *= np.where(going, discount[ahead:], 1)
         last[:-ahead] += going
     return total, weight, last
+
+
+def cut(successor: Array, length: int) -> Array:
+    """Chains of at most `length` rows that hold every row once."""
+    if length == 1:
+        return np.arange(len(successor))[None]
+    starts, pieces = np.setdiff1d(np.arange(len(successor)), successor), []
+    while len(starts):
+        pieces.append(follow(starts, successor, length))
+        ends = pieces[-1][-1]
+        starts = successor[ends[ends >= 0]]
+        starts = starts[starts >= 0]
+    return np.concatenate(pieces, axis=1)
+
+
+def longest_first(chains: Array) -> Array:
+    """In this order, the chains that go on at any time are the first ones."""
+    return chains if len(chains) == 1 else chains[:, np.argsort((chains < 0).sum(0), kind="stable")]
+
+
+def pack(chains: Array) -> tuple[Array, list[int]]:
+    """The rows of chains that are longest first, time by time, and how many each time has."""
+    real = chains >= 0
+    return chains[real], [size for size in real.sum(1).tolist() if size]

@@ -1,20 +1,27 @@
 """A ring of the latest decisions, which knows each one's successor in its episode."""
 
+from typing import Literal
+
 import numpy as np
 
 from runner.core.protocols import Decisions
-from runner.core.trees import Array, take, tree_map
+from runner.core.trees import Array, take, tree_leaves, tree_map
 from runner.data.rollout import positions
+
+AUTO_ROWS, AUTO_BYTES = 1_000_000, 2 << 30  # with the capacity "auto", neither is passed
 
 
 class Replay:
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
+    def __init__(self, capacity: int | Literal["auto"]) -> None:
+        self.capacity, self._auto = (
+            AUTO_ROWS if capacity == "auto" else capacity,
+            capacity == "auto",
+        )
         self.added = 0
         self.read = 0  # how many had been added at the last call of `unread`
         self.rows: Decisions | None = None
         # A successor is younger, so it is never overwritten before the row that points to it.
-        self.successor = np.zeros(capacity, np.int64)  # its row, or -1
+        self.successor = np.zeros(self.capacity, np.int64)  # its row, or -1
         self.waiting = np.zeros(0, np.int64)  # by lane: the number of the decision to link, or -1
 
     def __len__(self) -> int:
@@ -39,6 +46,9 @@ class Replay:
         """Each lane has one decision at most."""
         lane = decisions.lane
         if self.rows is None:
+            if self._auto:
+                row = sum(array[:1].nbytes for array in tree_leaves(decisions))
+                self.capacity = min(AUTO_ROWS, AUTO_BYTES // row)
             self.rows = tree_map(self._room_for, decisions)
         if (missing := lane.max() + 1 - len(self.waiting)) > 0:
             self.waiting = np.pad(self.waiting, (0, missing), constant_values=-1)

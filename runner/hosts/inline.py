@@ -11,7 +11,7 @@ import numpy as np
 from runner.core.clock import Clock
 from runner.core.context import Context
 from runner.core.errors import InputError, RunError, RunnerError
-from runner.core.imports import anchored
+from runner.core.imports import anchored, with_files_anchored
 from runner.core.params import build, schedules_in, show
 from runner.core.protocols import Event
 from runner.core.snapshot import PolicyTeam, Snapshot
@@ -49,7 +49,10 @@ class InlineHost:
                     f"stored policy as it is, use team@{recipe.name}=saved."
                 )
             for name in getattr(team, "structure", ()):
-                given, stored = params.values.get(name), loaded.params.get(name)
+                given, stored = (
+                    with_files_anchored(params.values).get(name),
+                    loaded.params.get(name),
+                )
                 if loaded.algorithm == anchored(recipe.options.algorithm) and given != stored:
                     key = params.key_of(name)
                     raise InputError(
@@ -110,7 +113,8 @@ class InlineHost:
                     "is not an array of finite numbers."
                 )
         algorithm, groups = anchored(recipe.options.algorithm), self.spec.describe()
-        return Snapshot(algorithm, recipe.params.values, weights, recipe.test_mode, groups)
+        params = with_files_anchored(recipe.params.values)
+        return Snapshot(algorithm, params, weights, recipe.test_mode, groups)
 
     @property
     def tested_live(self) -> bool:

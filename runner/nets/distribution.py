@@ -1,10 +1,12 @@
 """Distributions over the picks and levels of an action space (see `ActionCodec`)."""
 
 import math
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributions, nn
 
 from runner.core.actions import ActionCodec
 
@@ -49,34 +51,82 @@ def best_only(table: Tensor) -> Tensor:
     return nn.functional.one_hot(table.argmax(2), table.shape[2]).to(table.dtype)
 
 
-class Composite:
-    """Independent parts: a categorical for each pick and a Gaussian for each level.
+class Levels(Protocol):
+    """Independent distributions of some levels. All tensors are `[N, levels]`."""
 
-    A level is scored as it was drawn; clipping it to the space is part of the game.
+    mean: Tensor
+
+    def sample(self, rng: np.random.Generator) -> Tensor: ...
+
+    def log_prob(self, levels: Tensor) -> Tensor: ...
+
+    def entropy(self) -> Tensor: ...
+
+
+class Gaussian:
+    """A level is scored as it was drawn; clipping it to the space is part of the game."""
+
+    def __init__(self, mean: Tensor, std: Tensor) -> None:
+        self.mean, self.normal = mean, distributions.Normal(mean, std, validate_args=False)
+
+    def sample(self, rng: np.random.Generator) -> Tensor:
+        noise = self.mean.new_tensor(rng.standard_normal(self.mean.shape))
+        return self.mean + self.normal.scale * noise
+
+    def log_prob(self, levels: Tensor) -> Tensor:
+        return self.normal.log_prob(levels)
+
+    def entropy(self) -> Tensor:
+        return self.normal.entropy()
+
+
+class Beta:
+    """Stretched to lie between -1 and 1, so that nothing needs clipping (Chou et al. 2017)."""
+
+    def __init__(self, alpha: Tensor, beta: Tensor) -> None:
+        self.shapes, self.unit = (alpha, beta), distributions.Beta(alpha, beta, validate_args=False)
+        self.mean = 2 * self.unit.mean - 1
+
+    def sample(self, rng: np.random.Generator) -> Tensor:
+        return self.mean.new_tensor(2 * rng.beta(*(x.cpu().numpy() for x in self.shapes)) - 1)
+
+    def log_prob(self, levels: Tensor) -> Tensor:
+        return self.unit.log_prob(((levels + 1) / 2).clamp(1e-6, 1 - 1e-6)) - math.log(2)
+
+    def entropy(self) -> Tensor:
+        return self.unit.entropy() + math.log(2)
+
+
+class Composite:
+    """Independent parts: a categorical for each pick, and Gaussians or Betas for the levels.
+
+    An element of a MultiBinary is a categorical of two, which is a Bernoulli.
     """
 
-    def __init__(self, logits: Tensor, mean: Tensor, log_std: Tensor) -> None:
-        """`logits[N, D, M]`; `mean[N, C]` and `log_std[N, C]`."""
-        self.log_p, self.mean, self.log_std = logits.log_softmax(2), mean, log_std
+    def __init__(self, logits: Tensor, parts: Sequence[tuple[list[int], Levels]]) -> None:
+        """`logits[N, D, M]`; each part comes with its places among the C levels."""
+        # Along a short last axis, torch's softmax is several times slower.
+        self.log_p = logits.permute(2, 1, 0).contiguous().log_softmax(0).permute(2, 1, 0)
+        self.parts = parts
 
     def greedy(self) -> tuple[Tensor, Tensor]:
-        return self.log_p.argmax(2), self.mean
+        return self.log_p.argmax(2), self._levels([part.mean for _, part in self.parts])
 
     def sample(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Draws come from `rng`, so they are the same on every device."""
-        gumbel = self.mean.new_tensor(rng.gumbel(size=self.log_p.shape))
-        normal = self.mean.new_tensor(rng.standard_normal(self.mean.shape))
-        return (self.log_p + gumbel).argmax(2), self.mean + self.log_std.exp() * normal
+        scores = self.log_p + self.log_p.new_tensor(rng.gumbel(size=self.log_p.shape))
+        return scores.argmax(2), self._levels([part.sample(rng) for _, part in self.parts])
 
     def log_prob(self, picks: Tensor, levels: Tensor) -> Tensor:
-        total = pick(self.log_p, picks).sum(1)
-        if self.mean.shape[1]:
-            z = (levels - self.mean) / self.log_std.exp()
-            total = total - (z.square() / 2 + self.log_std + math.log(2 * math.pi) / 2).sum(1)
-        return total
+        terms = (part.log_prob(levels[:, places]).sum(1) for places, part in self.parts)
+        return sum(terms, pick(self.log_p, picks).sum(1))
 
     def entropy(self) -> Tensor:
-        total = -(self.log_p.exp() * self.log_p).sum((1, 2))
-        if self.mean.shape[1]:
-            total = total + (self.log_std + math.log(2 * math.pi * math.e) / 2).sum(1)
-        return total
+        terms = (part.entropy().sum(1) for _, part in self.parts)
+        return sum(terms, -(self.log_p.exp() * self.log_p).sum((1, 2)))
+
+    def _levels(self, values: list[Tensor]) -> Tensor:
+        levels = self.log_p.new_zeros(len(self.log_p), sum(value.shape[1] for value in values))
+        for (places, _), value in zip(self.parts, values, strict=True):
+            levels[:, places] = value
+        return levels

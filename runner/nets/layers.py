@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 Activation = Literal["tanh", "relu", "elu", "gelu", "silu"]
 
+_MINUS_ONE = torch.tensor(-1.0)
+
 
 class Linear(nn.Module):
     """Maps `[N, inputs]` if there is one set of weights, else `[sets, N, inputs]`."""
@@ -17,10 +19,9 @@ class Linear(nn.Module):
     def __init__(self, inputs: int, outputs: int, sets: int, gain: float, bias: float = 0) -> None:
         super().__init__()
         stack = [nn.init.orthogonal_(torch.empty(inputs, outputs), gain) for _ in range(sets)]
+        shape = (outputs,) if sets == 1 else (sets, 1, outputs)
         self.weight = nn.Parameter(stack[0] if sets == 1 else torch.stack(stack))
-        self.bias = nn.Parameter(
-            torch.full((outputs,) if sets == 1 else (sets, 1, outputs), float(bias))
-        )
+        self.bias = nn.Parameter(torch.full(shape, float(bias)))
 
     def forward(self, x: Tensor) -> Tensor:
         product = torch.addmm if x.ndim == 2 else torch.baddbmm
@@ -32,9 +33,10 @@ class _Tanh(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
-        y = (2 * x).sigmoid_().mul_(2).sub_(1)
-        ctx.save_for_backward(y)
-        return y
+        torch.add(_MINUS_ONE, x.add_(x).sigmoid_(), alpha=2, out=x)
+        ctx.mark_dirty(x)
+        ctx.save_for_backward(x)
+        return x
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
@@ -42,6 +44,7 @@ class _Tanh(torch.autograd.Function):
 
 
 def tanh(x: Tensor) -> Tensor:
+    """It may overwrite `x`."""
     return _Tanh.apply(x) if x.is_cpu and x.numel() > 8192 else x.tanh()
 
 
@@ -52,15 +55,54 @@ class MLP(nn.Module):
         super().__init__()
         # A constant observation is normalised to zero, where a ReLU without a bias has no gradient.
         bias = 0.1 if activation == "relu" else 0.0
-        self.layers = nn.ModuleList(
-            Linear(*pair, sets, math.sqrt(2), bias) for pair in pairwise(sizes)
-        )
+        layers = [Linear(*pair, sets, math.sqrt(2), bias) for pair in pairwise(sizes)]
+        self.layers, self.sets = nn.ModuleList(layers), sets
         self.activation = tanh if activation == "tanh" else getattr(nn.functional, activation)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, agent: Tensor, x: Tensor) -> Tensor:
+        return by_agent(self._layers, x, agent, self.sets)
+
+    def _layers(self, x: Tensor) -> Tensor:
         for layer in self.layers:
             x = self.activation(layer(x))
         return x
+
+
+class GRU(nn.Module):
+    """A gated recurrent unit (Cho et al. 2014), with the equations of torch's own."""
+
+    def __init__(self, size: int, sets: int) -> None:
+        super().__init__()
+        self.sets = sets
+        self.read, self.recall = (Linear(size, 3 * size, sets, 1.0) for _ in range(2))
+        self.read.bias.data[..., size : 2 * size] = 2  # it starts out keeping most of its memory
+
+    def forward(self, agent: Tensor, x: Tensor, memory: Tensor, sizes: Sequence[int]) -> Tensor:
+        """The memory after each row. Rows are packed by time, and `memory` precedes the first."""
+        memories, width = [], x.shape[1]
+        for news in by_agent(self.read, x, agent, self.sets).split(sizes):
+            memory = memory[: len(news)]
+            past = by_agent(self.recall, memory, agent[: len(news)], self.sets)
+            reset, keep = (news[:, :-width] + past[:, :-width]).sigmoid().chunk(2, 1)
+            memory = tanh(news[:, -width:] + reset * past[:, -width:]).lerp(memory, keep)
+            memories.append(memory)
+        return torch.cat(memories)
+
+
+class Apart(nn.Module):
+    """Any module that has no stacked form: one for all agents, or one for each."""
+
+    def __init__(self, make: Callable[[], nn.Module], sets: int) -> None:
+        super().__init__()
+        self.sets = nn.ModuleList(make() for _ in range(sets))
+
+    def forward(self, agent: Tensor, *inputs: Tensor) -> Tensor:
+        if len(self.sets) == 1:
+            return self.sets[0](*inputs)
+        parts = [
+            self.sets[own](*(x[agent == own] for x in inputs)) for own in agent.unique().tolist()
+        ]
+        return torch.cat(parts)[agent.argsort(stable=True).argsort()]
 
 
 def by_agent(function: Callable[[Tensor], Tensor], x: Tensor, agent: Tensor, sets: int) -> Tensor:

@@ -1,18 +1,26 @@
-"""The network of one group of agents: features in, one row of outputs for each decision."""
+"""The network of one group of agents: observations in, one row of outputs for each decision."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from runner.core.errors import ParamError
+from runner.core.imports import resolve
+from runner.core.observations import Encoded, ObservationCodec
+from runner.core.params import Section, build
 from runner.core.ranges import Count
 from runner.core.seeds import draw_seed
-from runner.core.trees import Array, Tree, tree_map
-from runner.nets.layers import MLP, Activation, Linear, by_agent
+from runner.core.spaces import UNBOUNDED
+from runner.core.trees import Tree, tree_map
+from runner.nets.images import CNN, WIDTH, scaled
+from runner.nets.layers import GRU, MLP, Activation, Apart, Linear, by_agent
 from runner.nets.normalizer import Normalizer
 
 LIMIT = 10.0  # normalised inputs are clipped to this many standard deviations
@@ -22,35 +30,118 @@ LIMIT = 10.0  # normalised inputs are clipped to this many standard deviations
 class NetworkParams:
     hidden: tuple[Count, ...]
     activation: Activation
-    share: Literal["group", "none"] | bool
+    recurrent: bool
+    share: Literal["team", "group", "none"] | bool
     agent_id: bool
-    normalize: bool
+    normalize: Literal["running", "bounds", "none"] | bool
+    image_side: Count
+    network: str | None
+    network_args: dict[str, Any]
 
 
 class Network(nn.Module):
-    """`prepare` has no weights, so a learner can call it once for several passes of `forward`."""
+    """A CNN for each image, then the body, then a GRU if it is recurrent, then a linear head.
+
+    `prepare` has no weights, so a learner can call it once for several passes of `forward`.
+    """
 
     def __init__(
-        self, measured: Array, outputs: int, agents: int, params: NetworkParams, gain: float
+        self,
+        codecs: Sequence[ObservationCodec],
+        outputs: int,
+        agents: int,
+        params: NetworkParams,
+        gain: float,
+        extra: int = 0,
     ) -> None:
-        """`measured[F]` marks the features to normalise; `gain` scales the first outputs."""
+        """It takes what `codecs` encode, then `extra` features. `gain` scales the first outputs."""
         super().__init__()
-        self.sets = agents if params.share in ("none", False) else 1
-        self.ids = agents if params.agent_id and agents > self.sets else 0
-        self.normalizer = Normalizer(measured & params.normalize)
-        sizes = [len(measured) + self.ids, *params.hidden]
-        self.body = MLP(sizes, params.activation, self.sets)
-        self.head = Linear(sizes[-1], outputs, self.sets, gain)
+        self.sets = sets = agents if params.share in ("none", False) else 1
+        self.ids = agents if params.agent_id and agents > sets else 0
+        self.normalizer = _normalizer(codecs, extra, params)
+        self.images = [image for codec in codecs for image in codec.images]
+        factory = params.network and resolve(params.network, "network")
+        own_eyes = factory and "images" in inspect.signature(factory).parameters
+        shapes = [image.shape for image in self.images]
+        self.eyes = nn.ModuleList(Apart(partial(CNN, *s), sets) for s in shapes if not own_eyes)
+        size = len(self.normalizer.shift) + self.ids + WIDTH * len(self.eyes)
+        self.body: nn.Module
+        if factory:
+            self.body, size = _own_body(factory, params, size, shapes if own_eyes else [], sets)
+        else:
+            sizes = [size, *params.hidden]
+            self.body, size = MLP(sizes, params.activation, sets), sizes[-1]
+        self.gru = GRU(size, sets) if params.recurrent else None
+        self.memory_size = size if params.recurrent else 0
+        self.head = Linear(size, outputs, sets, gain)
 
-    def prepare(self, features: Tensor, agent: Tensor) -> Tensor:
-        """Inputs `[N, ...]` from `features[N, F]` of the agents `agent[N]`."""
-        x = features if self.normalizer.idle else self.normalizer(features).clamp_(-LIMIT, LIMIT)
+    def prepare(self, encoded: Encoded, agent: Tensor) -> Encoded:
+        """The inputs for what the agents `agent[N]` have seen."""
+        x = encoded.features
+        if not self.normalizer.idle:
+            x = self.normalizer(x).clamp_(-LIMIT, LIMIT)
         if self.ids:
             x = torch.cat([x, torch.eye(self.ids, device=x.device).index_select(0, agent)], 1)
-        return x
+        return Encoded(x, encoded.images)
 
-    def forward(self, inputs: Tensor, agent: Tensor) -> Tensor:
-        return by_agent(lambda x: self.head(self.body(x)), inputs, agent, self.sets)
+    def forward(
+        self, inputs: Encoded, agent: Tensor, memory: Tree = None, sizes: Sequence[int] = ()
+    ) -> tuple[Tensor, Tree]:
+        """The outputs, and the memory after each row. `sizes`: as `chains.pack` gives them."""
+        x, images = inputs
+        if images:
+            images = tuple(
+                scaled(p, i.low, i.high) for p, i in zip(images, self.images, strict=True)
+            )
+        if len(self.eyes):
+            sights = [eye(agent, image) for eye, image in zip(self.eyes, images, strict=True)]
+            x, images = torch.cat([x, *sights], 1), ()
+        x = self.body(agent, x, *images)
+        if self.gru is not None:
+            memory = self.gru(agent, x, memory, sizes or [len(x)])
+            x = x + memory  # so that what is seen now need not pass the gates
+        return by_agent(self.head, x, agent, self.sets), memory
+
+
+def share_across(networks: Sequence[Network], params: NetworkParams) -> None:
+    """With `share=team`, groups share all layers but the first and the last, which fit spaces."""
+    first, *others = networks
+    for other in others if params.share == "team" else ():
+        if not (isinstance(first.body, MLP) and isinstance(other.body, MLP) and params.hidden):
+            raise ParamError("share", "needs the built-in hidden layers here. Use share=group")
+        for depth in range(1, len(params.hidden)):
+            other.body.layers[depth] = first.body.layers[depth]
+        other.gru = first.gru
+
+
+def _normalizer(
+    codecs: Sequence[ObservationCodec], extra: int, params: NetworkParams
+) -> Normalizer:
+    measured, low, high = (
+        np.pad(np.concatenate([getattr(codec, name) for codec in codecs]), (0, extra))
+        for name in ("measured", "low", "high")
+    )
+    measured &= params.normalize not in ("none", False)
+    bounded = (low > -UNBOUNDED) & (high < UNBOUNDED) & (low < high)
+    fixed = measured & bounded & (params.normalize == "bounds")
+    low, high = np.where(fixed, low, -1), np.where(fixed, high, 1)
+    return Normalizer(measured & ~fixed, (low + high) / 2, (high - low) / 2)
+
+
+def _own_body(
+    factory: Any, params: NetworkParams, size: int, images: list[tuple[int, ...]], sets: int
+) -> tuple[nn.Module, int]:
+    """A user's module, and the number of features that it gives."""
+    if not (isinstance(factory, type) and issubclass(factory, nn.Module)):
+        raise ParamError("network", "should be a subclass of torch.nn.Module")
+    args = Section("network_args", params.network_args)
+    make = partial(build, factory, args, inputs=size, images=images, hidden=params.hidden)
+    body = Apart(make, sets).eval()  # acting and learning must agree, so there is no dropout
+    with torch.no_grad():
+        result = body.sets[0](torch.zeros(2, size), *(torch.zeros(2, *shape) for shape in images))
+    if not (isinstance(result, Tensor) and result.ndim == 2 and len(result) == 2):
+        raise ParamError("network", "should map inputs [N, F] to one tensor [N, H]")
+    return body, result.shape[1]
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Running means and variances, to bring inputs and value targets to a scale near one."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,7 +12,8 @@ FLOOR = 1e-6  # added to the variance, so that a feature that has never varied i
 class Normalizer(nn.Module):
     """Standardises the features of `x[N, F]` that are marked in `tracked[F]`.
 
-    It changes only in `update`, so acting and testing leave it as it is.
+    The others keep the given `shift` and `scale`. It changes only in `update`, so acting
+    and testing leave it as it is.
     """
 
     count: Tensor
@@ -21,16 +23,16 @@ class Normalizer(nn.Module):
     scale: Tensor
     tracked: Tensor
 
-    def __init__(self, tracked: Array) -> None:
+    def __init__(self, tracked: Array, shift: Array | float = 0, scale: Array | float = 1) -> None:
         super().__init__()
         size = len(tracked)
-        self.idle = not tracked.any()
+        self.idle = not (tracked.any() or np.any(shift) or np.any(scale != 1))
         self.register_buffer("tracked", torch.as_tensor(tracked), persistent=False)
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
         self.register_buffer("variance", torch.zeros(size, dtype=torch.float64))
-        self.register_buffer("shift", torch.zeros(size))
-        self.register_buffer("scale", torch.ones(size))
+        self.register_buffer("shift", torch.zeros(size) + torch.tensor(shift).float())
+        self.register_buffer("scale", torch.ones(size) * torch.tensor(scale).float())
 
     def forward(self, x: Tensor) -> Tensor:
         return x if self.idle else (x - self.shift).div_(self.scale)
@@ -48,5 +50,5 @@ class Normalizer(nn.Module):
         share, gap = len(x) / self.count, mean - self.mean
         self.mean += share * gap
         self.variance += share * (variance - self.variance + (1 - share) * gap.square())
-        self.shift.copy_(torch.where(self.tracked, self.mean, 0))
-        self.scale.copy_(torch.where(self.tracked, (self.variance + FLOOR).sqrt(), 1))
+        self.shift.copy_(torch.where(self.tracked, self.mean, self.shift))
+        self.scale.copy_(torch.where(self.tracked, (self.variance + FLOOR).sqrt(), self.scale))

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from runner.algorithms import ppo
+from runner.core.observations import Encoded
 from runner.storage.policies import read_policy
 from tests.fakes.harness import BRIEF, gym, run, train, zoo
 
@@ -23,27 +24,25 @@ def test_a_truncation_bootstraps_and_a_termination_does_not(team, args, value):
     game = gym("Counter", counts=False, **args)
     red = train(f"{game} team={team} team.gamma=0.9 {SHORT} flow.steps=4000")["red"]
     (critic,), agent = red.learner.critics, torch.zeros(1, dtype=torch.long)
-    inputs = critic.network.prepare(torch.zeros(1, 1 + (team == "mappo")), agent)
+    inputs = critic.network.prepare(Encoded(torch.zeros(1, 1 + (team == "mappo"))), agent)
     assert critic(inputs, agent).item() == pytest.approx(value, rel=0.03)
 
 
-def test_it_learns_continuous_actions_within_odd_bounds():
-    result = run(f"{gym('Aim')} team=ippo {SHORT} flow.steps=4000")
+@pytest.mark.parametrize("distribution", ["gaussian", "beta"])
+def test_it_learns_continuous_actions_within_odd_bounds(distribution):
+    result = run(f"{gym('Aim')} team=ippo team.distribution={distribution} {SHORT} flow.steps=4000")
     assert result.test()["return"] > -0.4  # the untrained policy gets -4
 
 
 @pytest.mark.parametrize(
     "game", ["env=tag env.continuous=true", zoo("Mortals", lives=[4, 7, 7]), zoo("Nim")]
 )
-def test_the_ratio_is_one_before_the_policy_has_changed(game):
-    line = (
-        f"{game} team=mappo team.rollout=4 team.epochs=1 team.minibatches=1 {BRIEF} team.clip=1e-5"
-    )
-    shares = run(line + " team.lr=0 team.normalize=false" * ("Nim" in game)).curve(
-        "train/red/clip_share"
-    )
-    assert len(shares) > 9
-    assert not any(shares.values())
+@pytest.mark.parametrize("network", ["", "team.recurrent=true team.sequence=3 team.share=none"])
+def test_the_ratio_is_one_before_the_policy_has_changed(game, network):
+    """With a rate of 0, decisions that stay open over an update are held to it too."""
+    once = "team.rollout=9 team.epochs=1 team.minibatches=1 team.lr=0 team.clip=1e-5"
+    result = run(f"{game} team=mappo {network} {once} {BRIEF}")
+    assert list(result.curve("train/red/clip_share").values()) == [0] * 5
 
 
 def test_a_minibatch_in_pieces_gives_the_same_update(monkeypatch):

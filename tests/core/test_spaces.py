@@ -30,9 +30,9 @@ def test_the_description_is_strict_json(space):
 @given(SPACES)
 def test_equal_observations_and_only_those_have_equal_features(space):
     space.seed(0)
-    codec, members = ObservationCodec(space), [space.sample() for _ in range(4)]
-    features = codec.encode(tree_map(lambda *parts: np.stack(parts), *members), 4)
-    assert features.shape == (4, codec.size)
+    codec, members = ObservationCodec(space, 96), [space.sample() for _ in range(4)]
+    features = codec.encode(tree_map(lambda *parts: np.stack(parts), *members), 4).features
+    assert features.shape == (4, len(codec.measured))
     for member, row in zip(members, features, strict=True):
         same = all(map(np.array_equal, codec.flatten(member), codec.flatten(members[0])))
         assert (row == features[0]).all() == same
@@ -43,12 +43,12 @@ def test_the_order_of_keys_does_not_matter():
     one, other = spaces.Dict(parts), spaces.Dict(parts[::-1])
     assert describe(one) == describe(other)
     for space in (one, other):
-        features = ObservationCodec(space).encode({"b": np.array([1]), "a": np.array([[7.0]])}, 1)
-        assert features.tolist() == [[7, 0, 1]]
+        encoded = ObservationCodec(space, 96).encode({"b": np.array([1]), "a": np.array([7.0])}, 1)
+        assert encoded.features.tolist() == [[7, 0, 1]]
 
 
 def test_a_discrete_observation_counts_from_its_start():
-    features = ObservationCodec(spaces.Discrete(19, start=2)).encode(np.array([2, 20]), 2)
+    features, _ = ObservationCodec(spaces.Discrete(19, start=2), 96).encode(np.array([2, 20]), 2)
     assert np.argwhere(features).tolist() == [[0, 0], [1, 18]]
 
 
@@ -59,3 +59,25 @@ def test_a_discrete_observation_counts_from_its_start():
 def test_a_space_of_variable_size_is_refused(space):
     with pytest.raises(InputError, match="must have a fixed size"):
         Layout(spaces.Dict(part=space))
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "image"),
+    [
+        ((84, 84, 3), np.uint8, (3, 84, 84)),
+        ((4, 32, 48), np.uint8, (4, 32, 48)),
+        ((16, 16), np.uint8, (1, 16, 16)),
+        ((200, 100, 3), np.uint8, (3, 67, 50)),
+        ((8, 8, 111), bool, (111, 8, 8)),
+        ((20, 8, 8), np.float32, (20, 8, 8)),
+        ((6, 7, 2), np.int8, None),
+        ((16, 16), np.float32, None),
+    ],
+)
+def test_an_image_keeps_its_type_and_gets_its_channels_first(shape, dtype, image):
+    space = spaces.Box(0, 1, shape, dtype)
+    codec = ObservationCodec(space, 96)
+    features, images = codec.encode(np.stack([space.sample()] * 2), 2)
+    assert [(part.shape[1:], part.dtype) for part in images] == [(image, dtype)] * bool(image)
+    assert [part.shape for part in codec.images] == [image] * bool(image)
+    assert features.shape == (2, 0 if image else np.prod(shape))

@@ -1,6 +1,6 @@
 import numpy as np
 
-from runner.data.chains import follow, look_ahead
+from runner.data.chains import cut, follow, longest_first, look_ahead, pack
 
 
 def test_a_chain_ends_where_there_is_no_successor():
@@ -15,3 +15,10 @@ def test_a_return_looks_ahead_until_a_decision_does_not_join():
     assert total == [3, 6, 8, 8, 32, 32]
     assert weight == [0.125, 0.125, 0.25, 0.5, 0.25, 0.5]
     assert last == [2, 3, 3, 3, 5, 5]
+
+
+def test_cutting_and_packing_keeps_every_row_once_and_in_order_of_time():
+    chains = cut(np.array([2, -1, 3, 4, 5, -1]), 3)
+    assert chains.T.tolist() == [[0, 2, 3], [1, -1, -1], [4, 5, -1]]
+    rows, sizes = pack(longest_first(chains))
+    assert (rows.tolist(), sizes) == ([0, 4, 1, 2, 5, 3], [3, 2, 1])

@@ -1,7 +1,7 @@
 import numpy as np
 import torch
 
-from runner.nets.layers import Linear, by_agent, tanh
+from runner.nets.layers import GRU, Apart, Linear, by_agent, tanh
 from runner.nets.normalizer import Normalizer
 
 RANDOM = torch.Generator().manual_seed(0)
@@ -16,8 +16,10 @@ def test_each_row_goes_through_the_weights_of_its_own_agent():
 
 def test_the_quick_tanh_and_its_gradient_are_torchs():
     x = torch.linspace(-30, 30, 20000, requires_grad=True)
-    torch.testing.assert_close(tanh(x), x.tanh(), atol=3e-7, rtol=0)
-    (ours,), (torchs,) = (torch.autograd.grad((f(x) * x).sum(), x) for f in (tanh, torch.tanh))
+    torch.testing.assert_close(tanh(x.clone()), x.tanh(), atol=3e-7, rtol=0)
+    (ours,), (torchs,) = (
+        torch.autograd.grad((f(x.clone()) * x).sum(), x) for f in (tanh, torch.tanh)
+    )
     torch.testing.assert_close(ours, torchs)
 
 
@@ -26,3 +28,21 @@ def test_the_normalizer_standardises_the_tracked_features_over_all_batches():
     for batch in ([[2.0, 5], [4, 5], [4, 5]], [[4.0, 5], [5, 5], [5, 5], [7, 5], [9, 5]]):
         normalizer.update(torch.tensor(batch))  # mean 5, deviation 2
     torch.testing.assert_close(normalizer(torch.tensor([[9.0, 3]])), torch.tensor([[2.0, 3]]))
+
+
+def test_the_gru_is_torchs_on_sequences_of_different_lengths():
+    ours, torchs = GRU(4, sets=1), torch.nn.GRU(4, 4)
+    for layer, name in [(ours.read, "ih_l0"), (ours.recall, "hh_l0")]:
+        layer.weight.data = getattr(torchs, f"weight_{name}").data.T
+        layer.bias.data = getattr(torchs, f"bias_{name}").data
+    x, memory = torch.randn(2, 6, 4, generator=RANDOM)
+    packed = torch.nn.utils.rnn.PackedSequence(x, torch.tensor([3, 2, 1]))
+    expected = torchs(packed, memory[None, :3])[0].data
+    torch.testing.assert_close(ours(torch.zeros(6), x, memory, [3, 2, 1]), expected)
+
+
+def test_modules_that_are_kept_apart_give_their_rows_back_in_order():
+    apart, agent = Apart(lambda: torch.nn.Linear(4, 2), 3), torch.tensor([2, 0, 2, 0, 0])
+    x = torch.randn(5, 4, generator=RANDOM)
+    expected = torch.stack([apart.sets[own](row) for row, own in zip(x, agent, strict=True)])
+    torch.testing.assert_close(apart(agent, x), expected)

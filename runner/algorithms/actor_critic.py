@@ -1,0 +1,97 @@
+"""A stochastic actor, and a critic of the value of what is seen."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from runner.algorithms.learning import LearningParams
+from runner.algorithms.neural import Actor, Chosen
+from runner.core.observations import Encoded, ObservationCodec
+from runner.core.protocols import Mode
+from runner.core.ranges import Positive
+from runner.core.spec import Group
+from runner.core.trees import Tree
+from runner.data.senses import Seen
+from runner.nets.distribution import Beta, Composite, Gaussian, Levels, Table, best_only
+from runner.nets.network import Network
+from runner.nets.normalizer import Normalizer
+
+
+@dataclass(frozen=True)
+class ActorCriticParams(LearningParams):
+    distribution: Literal["gaussian", "beta"]
+    initial_std: Positive
+    normalize_values: bool
+
+
+class StochasticActor(Actor):
+    """Its outputs are the choices' scores, the Gaussians' means, then each Beta's two shapes."""
+
+    def __init__(self, group: Group, codec: ObservationCodec, params: ActorCriticParams) -> None:
+        super().__init__()
+        actions = group.actions
+        beta = actions.bounded & (params.distribution == "beta")
+        self.table = Table(actions)
+        self.gaussians, self.betas = (np.flatnonzero(kind).tolist() for kind in (~beta, beta))
+        self.sizes = [actions.width, len(self.gaussians), len(self.betas), len(self.betas)]
+        self.network = Network([codec], sum(self.sizes), len(group.agents), params, 0.01)
+        shape = self.network.sets, len(self.gaussians)
+        self.log_std = nn.Parameter(torch.full(shape, math.log(params.initial_std)))
+
+    def forward(self, outputs: Tensor, legal: Tree, agent: Tensor) -> Composite:
+        if not (self.gaussians or self.betas):
+            return Composite(self.table(outputs, legal), [])
+        scores, mean, alpha, beta = outputs.split(self.sizes, 1)
+        parts: list[tuple[list[int], Levels]] = []
+        if self.gaussians:
+            log_std = self.log_std if len(self.log_std) == 1 else self.log_std[agent]
+            parts.append((self.gaussians, Gaussian(mean, log_std.exp())))
+        if self.betas:  # shapes above 1 give one peak
+            shapes = (1 + nn.functional.softplus(shape) for shape in (alpha, beta))
+            parts.append((self.betas, Beta(*shapes)))
+        return Composite(self.table(scores, legal), parts)
+
+    def choose(
+        self, outputs: Tensor, legal: Tree, agent: Tensor, rng: np.random.Generator, mode: Mode
+    ) -> Chosen:
+        policy = self(outputs, legal, agent)
+        picks, levels = policy.greedy() if mode == "greedy" else policy.sample(rng)
+        return Chosen(picks, levels, policy.log_prob(picks, levels))
+
+    def probabilities(self, outputs: Tensor, legal: Tree, agent: Tensor, mode: Mode) -> Tensor:
+        log_p = self(outputs, legal, agent).log_p
+        return self.table.flatten(best_only(log_p) if mode == "greedy" else log_p.exp())
+
+
+class Critic(nn.Module):
+    """Its network predicts values on the scale of `self.values`.
+
+    It reads the actor's memory rather than keep its own, so it can value any decision alone.
+    """
+
+    def __init__(
+        self,
+        codecs: Sequence[ObservationCodec],
+        agents: int,
+        memory: int,
+        params: ActorCriticParams,
+    ) -> None:
+        super().__init__()
+        self.network = Network(codecs, 1, agents, replace(params, recurrent=False), 1.0, memory)
+        self.values = Normalizer(np.array([params.normalize_values]))
+
+    def gather(self, seen: Seen) -> Encoded:
+        parts = [seen.obs, seen.state, None if seen.memory is None else Encoded(seen.memory)]
+        given = [part for part in parts if part is not None]
+        if len(given) == 1:
+            return seen.obs
+        images = tuple(image for part in given for image in part.images)
+        return Encoded(torch.cat([part.features for part in given], 1), images)
+
+    def forward(self, inputs: Encoded, agent: Tensor) -> Tensor:
+        return self.values.undo(self.network(inputs, agent)[0])[:, 0]
