@@ -1,5 +1,7 @@
 """Multi-agent reinforcement learning experiments. These names are the public API."""
 
+from typing import Any
+
 from runner.core.clock import Clock, Trigger
 from runner.core.context import Context
 from runner.core.errors import InputError
@@ -27,4 +29,15 @@ __all__ = [
     "Team",
     "Trigger",
     "View",
+    "pettingzoo_env",
 ]
+
+
+def pettingzoo_env(name: str, **keys: Any) -> Any:
+    """The built-in game `env=name`, with `keys` in place of its defaults, as a PettingZoo game.
+
+    It is an `AECEnv` if the game is turn-based, and else a `ParallelEnv`.
+    """
+    from runner.cli.export import export  # only now, because it imports Hydra
+
+    return export(name, keys)

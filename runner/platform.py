@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 class Platform:
     """Plays the copies of one game, a tick at a time. A team gets copies of its own arrays only.
 
-    Copies that are `parked` when their episode ends stay idle until the next `reset`.
+    Copies that are `parked` when their episode ends stay idle until the next `reset`. If the
+    platform is `aligned`, finished copies wait for the others, and all begin again together.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Platform:
         self.tally = Tally(copies, columns, options.verdict, infos)
         self.live = np.ones(copies, bool)
         self.parked = np.zeros(copies, bool)
+        self.aligned = False
         self._has_cut = False
         self._view: View | None = None
         self._views: dict[str, View] = {}
@@ -110,8 +112,11 @@ class Platform:
         view = self._view = outcome.view
         if not (outcome.done.any() or outcome.truncated.any()):
             return
-        self.live = self.live & ~(outcome.done & self.parked)
+        self.live = self.live & ~(outcome.done & (self.parked | self.aligned))
         first = outcome.done & self.live
+        if self.aligned and not self.live.any():
+            self.live = first = ~self.live
+            self.tally.clear(first)
         alive = view.alive & ~outcome.truncated
         acts = view.acts & alive
         if first.any():

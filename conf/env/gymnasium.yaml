@@ -1,4 +1,6 @@
-# A Gymnasium environment.
+# A Gymnasium environment: of one agent, or of several whose values come in tuples.
 game: runner.games.gymnasium->Gymnasium
-id: ???     # a registry id (CartPole-v1), module:id or module:callable
-args: {}    # the environment's keyword arguments
+id: ???              # a registry id (CartPole-v1), module:id or module:callable
+args: {}             # the environment's keyword arguments
+wrappers: []         # module->callable of each, or {wrapper: module->callable, KEY: VALUE}
+state_entry: state   # the entry of observations or infos that only central critics see

@@ -1,4 +1,7 @@
 # A PettingZoo game, parallel or turn-based.
 game: runner.games.pettingzoo->PettingZoo
-id: ???     # a registry id (classic/tictactoe-v3), a module (mpe2.simple_tag_v4) or module:callable
-args: {}    # the game's keyword arguments
+id: ???              # a registry id (classic/go-v6), a module (mpe2.simple_v3) or module:callable
+args: {}             # the game's keyword arguments
+api: auto            # parallel or aec; auto: parallel where the game offers both
+wrappers: []         # module->callable of each, or {wrapper: module->callable, KEY: VALUE}
+state_entry: state   # the entry of observations or infos that only central critics see

@@ -1,6 +1,7 @@
 # All teams train against each other, and are tested now and then.
 loop: runner.flows.train_test->TrainTest
 envs: 16                # game copies; a step is one tick of one copy
+align_episodes: false   # whether finished copies pause until all have finished
 
 steps: 300000           # budget; the first of the three that is reached ends the run
 episodes: null          # budget

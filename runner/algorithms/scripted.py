@@ -1,4 +1,4 @@
-"""Teams that follow a fixed rule. Each is a policy too."""
+"""Teams that follow a fixed rule. Random and constant are policies too."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from runner.core.context import Context
-from runner.core.errors import ParamError
+from runner.core.errors import InputError, ParamError
 from runner.core.protocols import Choice, Mode
 from runner.core.snapshot import PolicyTeam
 from runner.core.spec import Group, Spec
@@ -117,3 +117,18 @@ class Constant(PolicyTeam):
 
     def __init__(self, context: Context, action: Any) -> None:
         super().__init__(context, Fixed(context.spec, action))
+
+
+class Scripted:
+    """Plays by the script that the game brings."""
+
+    def __init__(self, context: Context) -> None:
+        if context.spec.script is None:
+            raise InputError(
+                f"Team {context.name} is to be scripted, but the game brings no script, as "
+                f"skirmish and courier do. Name your own with team@{context.name}=custom."
+            )
+        self.script, self.rng = context.spec.script, context.rng
+
+    def act(self, view: View) -> Tree:
+        return self.script(view, self.rng)

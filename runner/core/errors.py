@@ -56,11 +56,14 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
     return difflib.get_close_matches(word, cases, n=1, cutoff=0)[0] if cases else None
 
 
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A question that offers the nearest match, with a space after it; or nothing."""
+    match = nearest(word, known)
+    return f"Did you mean {match}? " if match else ""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest match to `word`, and all choices if they are few."""
     names = sorted(known)
-    match = nearest(word, names)
-    sentences = [f"Did you mean {match}?"] if match else []
-    if 0 < len(names) <= 40:
-        sentences.append(f"Choose from: {', '.join(names)}.")
-    return " ".join(sentences)
+    choices = f"Choose from: {', '.join(names)}." if 0 < len(names) <= 50 else ""
+    return (did_you_mean(word, names) + choices).strip()

@@ -6,7 +6,7 @@ import json
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -15,6 +15,7 @@ from runner.core.imports import is_reference, resolve
 from runner.core.schedules import KINDS, Constant, Schedule
 
 T = TypeVar("T")
+Entry: TypeAlias = str | dict[str, Any]  # of a list of classes: see `named_in`
 
 MISSING = "???"  # how YAML marks a value that the user must give
 
@@ -87,6 +88,13 @@ def build(factory: Callable[..., T], section: Section, **offered: object) -> T:
     except ParamError as error:
         value = f"={show(section.values[error.name])}" if error.name in section.values else ""
         raise InputError(f"{section.key_of(error.name)}{value} {error.problem}.") from None
+
+
+def named_in(entry: Entry, key: str, role: str) -> tuple[Any, Section]:
+    """What an entry names, and its parameters: `module->name`, or a mapping with that as `role`."""
+    if isinstance(entry, str):
+        return resolve(entry, key), Section(key, {})
+    return resolve(entry.get(role), f"{key}.{role}"), Section(key, entry).part([role])[1]
 
 
 def _parameters(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:

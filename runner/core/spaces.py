@@ -26,6 +26,7 @@ class Leaf:
     low: Array
     high: Array
     discrete: bool
+    binary: bool  # whether it is a MultiBinary
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -106,8 +107,8 @@ def _leaves(space: Space, path: tuple[Any, ...]) -> Iterator[Leaf]:
             "size. Wrap the game so that it uses Box, Discrete, MultiDiscrete or MultiBinary, "
             "alone or nested in Tuple and Dict."
         )
-    discrete = not isinstance(space, spaces.Box)
-    yield Leaf(path, np.dtype(space.dtype), np.asarray(low), np.asarray(high), discrete)
+    kind = not isinstance(space, spaces.Box), isinstance(space, spaces.MultiBinary)
+    yield Leaf(path, np.dtype(space.dtype), np.asarray(low), np.asarray(high), *kind)
 
 
 def _assemble(space: Space, values: Iterator[Any]) -> Tree:

@@ -1,13 +1,13 @@
 """Who plays: the agents of a game or a team, in groups of equal spaces."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from runner.core.actions import ActionCodec
 from runner.core.spaces import Layout, Space, describe
-from runner.core.trees import Tree
+from runner.core.trees import Tree, tree_map
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,12 @@ class Spec:
     state_space: Space | None = field(default=None, kw_only=True)
     masked: bool = field(default=False, kw_only=True)  # whether an action can ever be illegal
     turn_based: bool = field(default=False, kw_only=True)
-    endless: bool = field(default=False, kw_only=True)  # whether only env.max_steps ends it
+    endless: bool = field(default=False, kw_only=True)  # whether only env.max_steps may end it
+    # The teams of env.teams=auto, if the agents' ids do not tell them.
+    teams: Mapping[str, Sequence[Hashable]] | None = field(default=None, kw_only=True)
+    infos: Sequence[str] = field(default=(), kw_only=True)  # logged as if in flow.infos
+    # How team=scripted plays: a function of a team's view and a generator, which gives actions.
+    script: Callable[..., Tree] | None = field(default=None, kw_only=True)
 
     @cached_property
     def agents(self) -> tuple[Hashable, ...]:
@@ -59,6 +64,12 @@ class Spec:
             spaces = self.observation_spaces[agents[0]], self.action_spaces[agents[0]]
             groups.append(Group(agents, columns, *spaces))
         return tuple(groups)
+
+    @cached_property
+    def idle_actions(self) -> dict[Hashable, Tree]:
+        """For each agent, the action that is nearest to zero."""
+        layouts = {agent: Layout(space) for agent, space in self.action_spaces.items()}
+        return {agent: tree_map(lambda x: x[()], own.blank()) for agent, own in layouts.items()}
 
     @property
     def observation_space(self) -> Space:

@@ -26,17 +26,20 @@ def divide(spec: Spec, rule: str | Mapping[str, list[str] | str]) -> dict[str, S
     }
 
 
+def team_name(index: int) -> str:
+    return COLOURS[index] if index < len(COLOURS) else f"team{index + 1}"
+
+
 def _by_rule(spec: Spec, rule: str) -> dict[str, list[Hashable]]:
+    if rule == "auto" and spec.teams is not None:
+        return _by_pattern(spec, {name: list(map(str, own)) for name, own in spec.teams.items()})
     players = all(str(agent).startswith("player") for agent in spec.agents)
     each = rule == "each" or (rule == "auto" and (spec.turn_based or players))
     teams: dict[Hashable, list[Hashable]] = {}
     for agent in spec.agents:
         label = agent if each else "" if rule == "one" else _prefix(agent)
         teams.setdefault(label, []).append(agent)
-    return {
-        COLOURS[index] if index < len(COLOURS) else f"team{index + 1}": agents
-        for index, agents in enumerate(teams.values())
-    }
+    return {team_name(index): agents for index, agents in enumerate(teams.values())}
 
 
 def _prefix(agent: Hashable) -> str:

@@ -21,10 +21,10 @@ class EvaluateParams(JudgingParams):
 class Evaluate:
     def __init__(self, arena: Arena, params: EvaluateParams) -> None:
         self.episodes = params.test_episodes
-        copies = min(params.envs, self.episodes)
+        copies, infos = min(params.envs, self.episodes), params.info_figures(arena.spec)
         self.hosts = arena.start_teams(copies, test=True)
-        self.judge = Judge(params, self.hosts)
-        self.tester = Tester(arena, self.hosts, self.episodes, copies, params.info_figures)
+        self.judge = Judge(params, self.hosts, infos)
+        self.tester = Tester(arena, self.hosts, self.episodes, copies, infos)
 
     def run(self, run: Run) -> None:
         for name, host in self.hosts.items():

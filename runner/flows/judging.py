@@ -1,7 +1,7 @@
 """What follows a test: the objective, the target, the teams' events and users' callbacks."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from numbers import Real
@@ -11,9 +11,10 @@ from typing import Any, Literal
 from runner.core.clock import Clock
 from runner.core.errors import InputError, ParamError, RunError, TargetMissedError, suggest
 from runner.core.imports import is_reference, resolve
-from runner.core.params import Section, build
+from runner.core.params import Entry, build, named_in, show
 from runner.core.protocols import Event
 from runner.core.ranges import Count
+from runner.core.spec import Spec
 from runner.data.episodes import FIGURES, InfoFigure
 from runner.flows.run import Run
 from runner.flows.testing import Results
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 class JudgingParams:
     envs: Count
     infos: tuple[str, ...]
-    callbacks: tuple[str | dict[str, Any], ...]
+    callbacks: tuple[Entry, ...]
     objective: str | None
     direction: Literal["max", "min"]
     target: float | None
@@ -36,9 +37,8 @@ class JudgingParams:
         if self.require_target and self.target is None:
             raise ParamError("require_target", "needs a target. Set flow.target")
 
-    @property
-    def info_figures(self) -> list[InfoFigure]:
-        return [InfoFigure.parse(text) for text in self.infos]
+    def info_figures(self, game: Spec) -> list[InfoFigure]:
+        return [InfoFigure.parse(text) for text in dict.fromkeys([*game.infos, *self.infos])]
 
 
 @dataclass
@@ -61,7 +61,9 @@ class FinishedTest:
 
 
 class Judge:
-    def __init__(self, params: JudgingParams, hosts: Mapping[str, InlineHost]) -> None:
+    def __init__(
+        self, params: JudgingParams, hosts: Mapping[str, InlineHost], infos: Sequence[InfoFigure]
+    ) -> None:
         self.params, self.hosts = params, hosts
         learners = [name for name, host in hosts.items() if host.learns]
         self.objective = params.objective or f"{(learners or list(hosts))[0]}/return"
@@ -69,7 +71,7 @@ class Judge:
         if is_reference(self.objective):
             self._function = resolve(self.objective, "flow.objective")
         else:
-            names = [*FIGURES, *(figure.tag for figure in params.info_figures)]
+            names = [*FIGURES, *(figure.tag for figure in infos)]
             known = [f"{team}/{name}" for team in hosts for name in names]
             if self.objective not in known:
                 raise InputError(
@@ -125,7 +127,7 @@ class Judge:
 
     def conclude(self, offered: set[str]) -> float | None:
         """The objective, for a sweeper. `offered` are the infos that the game has given."""
-        for figure in self.params.info_figures:
+        for figure in map(InfoFigure.parse, self.params.infos):
             if figure.name not in offered:
                 hint = suggest(figure.name, offered) or "It gave none."
                 log.warning("flow.infos: the game gave no number %s. %s", figure.name, hint)
@@ -146,14 +148,9 @@ class Judge:
         return float(value)
 
 
-def _callback(entry: str | dict[str, Any], index: int) -> Any:
-    """An entry is `module->Class`, or a mapping of that under `callback` and its parameters."""
-    key, values = (
-        f"flow.callbacks.{index}",
-        {"callback": entry} if isinstance(entry, str) else entry,
-    )
-    factory = resolve(values.get("callback"), key if isinstance(entry, str) else f"{key}.callback")
-    callback = build(factory, Section(key, values).part(["callback"])[1])
+def _callback(entry: Entry, index: int) -> Any:
+    factory, params = named_in(entry, f"flow.callbacks.{index}", "callback")
+    callback = build(factory, params)
     if not hasattr(callback, "on_test"):
-        raise InputError(f"{key}={values['callback']} needs a method on_test(self, test).")
+        raise InputError(f"{params.key}={show(entry)} needs a method on_test(self, test).")
     return callback

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class TrainTestParams(JudgingParams, Budget):
     unit: Literal["steps", "episodes"]
+    align_episodes: bool
     train_after: Whole
     train_every: Count
     test_after: Whole
@@ -41,11 +42,12 @@ class TrainTestParams(JudgingParams, Budget):
 class TrainTest:
     def __init__(self, arena: Arena, params: TrainTestParams) -> None:
         self.arena, self.params = arena, params
-        copies, infos, unit = params.envs, params.info_figures, params.unit
+        copies, infos, unit = params.envs, params.info_figures(arena.spec), params.unit
         self.hosts = arena.start_teams(copies)
-        self.judge = Judge(params, self.hosts)
+        self.judge = Judge(params, self.hosts, infos)
         game = arena.open_game(copies, stream(arena.seed, "train", "game"))
         self.platform = Platform(game, copies, arena.options, self.hosts, infos)
+        self.platform.aligned = params.align_episodes
         self.tester = None
         if params.test_episodes:
             self.tester = Tester(arena, self.hosts, params.test_episodes, copies, infos)
@@ -76,12 +78,11 @@ class TrainTest:
 
     def _advance(self, run: Run) -> None:
         began, clock = time.perf_counter(), run.clock
-        finished = 0
+        steps, finished = clock.steps + int(self.platform.live.sum()), 0
         if (episodes := self.platform.tick(clock)) is not None:
             finished = len(episodes.copy)
             for team, figures in episodes.figures.items():
                 self.episodes[team].add_all(figures)
-        steps = clock.steps + self.params.envs
         run.clock = self.params.clock(steps, clock.episodes + finished, run.seconds)
         if self.learning.due(run.clock, 0):
             for host in self.hosts.values():

@@ -2,14 +2,16 @@
 
 import sysconfig
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from runner.core.errors import InputError, RunnerError
 from runner.core.imports import refuse_missing_extra
-from runner.core.params import show
+from runner.core.params import Entry, named_in, show
 
 _NOT_THE_USERS = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
@@ -24,23 +26,38 @@ class OutsideParams:
     args: dict[str, Any]
 
 
-def open_game(params: OutsideParams, opener: Callable[[OutsideParams], Any]) -> Any:
-    """Call `opener`. If an installed game refuses, the id or the arguments are at fault.
+@dataclass(frozen=True)
+class WrappedParams(OutsideParams):
+    wrappers: tuple[Entry, ...]
+    state_entry: str | None
 
-    An error that passed through the user's own code keeps its traceback.
-    """
+
+def open_game(params: OutsideParams, opener: Callable[..., Any]) -> Any:
+    """Call `opener` with the id and the arguments, and wrap what it gives."""
     source = f"env.id={params.id}" + (f" env.args={show(params.args)}" if params.args else "")
+    with _blaming(source, "cannot be opened", "env.id and env.args against the game's"):
+        env = opener(params.id, deepcopy(params.args))
+    for index, entry in enumerate(params.wrappers if isinstance(params, WrappedParams) else ()):
+        wrapper, args = named_in(entry, f"env.wrappers.{index}", "wrapper")
+        with _blaming(f"{args.key}={show(entry)}", "cannot wrap the game", "the wrapper's"):
+            env = wrapper(env, **deepcopy(args.values))
+    return env
+
+
+@contextmanager
+def _blaming(source: str, problem: str, where: str) -> Iterator[None]:
+    """If installed code refuses, the input is at fault. The user's own keeps its traceback."""
     try:
-        return opener(params)
+        yield
     except RunnerError:
         raise
     except Exception as error:
-        refuse_missing_extra(error, f"env.id={params.id}")
+        refuse_missing_extra(error, source)
         frames = traceback.extract_tb(error.__traceback__)
         if not all(frame.filename.startswith(_NOT_THE_USERS) for frame in frames):
             raise
-        reason = str(error).split(" was raised from the environment creator")[0].rstrip(".")
+        reason = str(error).split(" was raised from the environment creator")[0]
         raise InputError(
-            f"{source} cannot be opened. {type(error).__name__}: {reason}. "
-            "Check env.id and env.args against the game's documentation."
+            f"{source} {problem}. {type(error).__name__}: {' '.join(reason.split()).rstrip('.')}. "
+            f"Check {where} documentation."
         ) from None

@@ -1,19 +1,20 @@
 """Batches games that are written one copy at a time, such as PettingZoo's and Gymnasium's."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Protocol
 
 import numpy as np
+from gymnasium import spaces
 
 from runner.core.errors import RunError
 from runner.core.seeds import draw_seed
-from runner.core.spaces import Layout
+from runner.core.spaces import Layout, Space
 from runner.core.spec import Spec
 from runner.core.trees import Array, Tree
 from runner.core.view import Outcome, View
-from runner.games.seat import Seat, write
+from runner.games.seat import Seat, entry, write
 
 
 @dataclass
@@ -49,17 +50,17 @@ class OutsideGame:
     Each episode gets a seed of its own, so it depends on nothing but that and its actions.
     """
 
-    def __init__(self, make: Callable[[], Copy], copies: int, rng: np.random.Generator) -> None:
-        self.copies, self.rng = [make() for _ in range(copies)], rng
-        declared = self.copies[0].spec
-        self.seats = {
-            agent: Seat(agent, column, space, declared.action_spaces[agent])
-            for column, (agent, space) in enumerate(declared.observation_spaces.items())
-        }
+    def __init__(
+        self, made: Sequence[Copy], rng: np.random.Generator, state_entry: str | None = None
+    ) -> None:
+        self.copies, self.rng, self.state_entry = made, rng, state_entry
+        copies, declared = len(made), made[0].spec
+        self.seats = {agent: Seat(declared, agent, state_entry) for agent in declared.agents}
         seen = {agent: seat.seen.space for agent, seat in self.seats.items()}
         # A mask may turn up in any info, so there is no telling that a game has none.
         masked = any(group.actions.width for group in declared.groups)
-        self.spec = replace(declared, observation_spaces=seen, masked=masked)
+        space = self._state_space()
+        self.spec = replace(declared, observation_spaces=seen, state_space=space, masked=masked)
         self._obs, self._legal = [], []
         for group in self.spec.groups:
             obs = group.observations.blank(copies, len(group.agents))
@@ -69,7 +70,6 @@ class OutsideGame:
                 self.seats[agent].attach(group.observations.flatten(obs), legal, place)
             self._obs.append(obs)
             self._legal.append(group.actions.unflatten(legal))
-        space = self.spec.state_space
         self._state_layout = None if space is None else Layout(space)
         self._state = self._state_layout and self._state_layout.blank(copies)
         self._acts, self._alive = np.zeros((2, copies, len(self.seats)), bool)
@@ -137,14 +137,44 @@ class OutsideGame:
                 self.seats[agent].show(row, obs, tick.info.get(agent))
             elif agent in self.seats:
                 self.seats[agent].show_last(row, obs)
-        if self._state_layout and tick.state is not None:
-            arrays = self._state_layout.flatten(self._state)
-            write(self._state_layout, arrays, row, tick.state, "state")
+        if self._state_layout and (state := self._state_in(tick)) is not None:
+            write(self._state_layout, self._state_layout.flatten(self._state), row, state, "state")
+
+    def _state_space(self) -> Space | None:
+        """That of an entry in the observations, the declared one, or one to fit what is given."""
+        given = [seat.state_space for seat in self.seats.values() if seat.state_space is not None]
+        self._state_is_observed = bool(given)
+        if given or self.copies[0].spec.state_space is not None:
+            return given[0] if given else self.copies[0].spec.state_space
+        state = self._state_in(self.copies[0].reset(0))
+        if isinstance(state, np.ndarray) and state.dtype.kind in "biuf":
+            low, high = (0, 255) if state.dtype == np.uint8 else (-np.inf, np.inf)
+            return spaces.Box(low, high, state.shape, np.uint8 if low == 0 else np.float32)
+        return None
+
+    def _state_in(self, tick: Tick) -> Any:
+        if self._state_is_observed:
+            shown = [
+                a
+                for a, seat in self.seats.items()
+                if a in tick.acts and seat.state_space is not None
+            ]
+            return entry(self.state_entry, *map(tick.obs.get, shown))
+        if tick.state is not None or self.copies[0].spec.state_space is not None:
+            return tick.state
+        return entry(self.state_entry, tick.info, *tick.info.values())
 
     def _view(self) -> View:
         acts, alive = self._acts.copy(), self._alive.copy()
         legal = self.spec.join(self._legal) if self.spec.masked else None
         return View(self.spec.join(self._obs), acts, alive, legal, self._state)
+
+
+def unpack(result: Any, method: str, names: Sequence[str]) -> tuple[Any, ...]:
+    """What a game's method has returned, if that is as many values as its API says."""
+    if not isinstance(result, tuple | list) or len(result) != len(names):
+        raise RunError(f"The game's {method} must return ({', '.join(names)}).")
+    return tuple(result)
 
 
 def _number(reward: Any, agent: Hashable) -> float:

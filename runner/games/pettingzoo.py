@@ -1,37 +1,54 @@
 """PettingZoo games, through the parallel API or the turn-based one."""
 
 from collections.abc import Hashable, Mapping
-from copy import deepcopy
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 import pettingzoo
 from pettingzoo.env_registry.exceptions import PettingZooRegistryError
 
-from runner.core.errors import InputError, RunError, nearest
+from runner.core.errors import InputError, RunError, did_you_mean
 from runner.core.imports import import_module, is_reference, resolve
 from runner.core.spec import Spec
-from runner.games.opening import OutsideParams, open_game
-from runner.games.outside import Copy, OutsideGame, Tick
+from runner.games.opening import WrappedParams, open_game
+from runner.games.outside import Copy, OutsideGame, Tick, unpack
+
+MAKERS = {"parallel": ["parallel_env"], "aec": ["env", "raw_env"]}  # in a game's module
+STEP = "observations", "rewards", "terminations", "truncations", "infos"
+
+
+@dataclass(frozen=True)
+class PettingZooParams(WrappedParams):
+    api: Literal["auto", "parallel", "aec"]
 
 
 class PettingZoo(OutsideGame):
-    def __init__(self, copies: int, rng: np.random.Generator, params: OutsideParams) -> None:
-        super().__init__(lambda: _adapt(open_game(params, _open), params.id), copies, rng)
+    def __init__(self, copies: int, rng: np.random.Generator, params: PettingZooParams) -> None:
+        opener = partial(_open, ("parallel", "aec") if params.api == "auto" else (params.api,))
+        made = [_adapt(open_game(params, opener), params.id) for _ in range(copies)]
+        super().__init__(made, rng, params.state_entry)
 
 
 class PettingZooCopy:
     def __init__(self, env: Any, turn_based: bool) -> None:
         self.env = env
+        env.reset(seed=0)
+        # Games inherit a `state` that only raises, and some declare a space for it all the same.
+        try:
+            self.has_state = env.state() is not None
+        except NotImplementedError:
+            self.has_state = False
         self.spec = Spec(
             {agent: env.observation_space(agent) for agent in env.possible_agents},
             {agent: env.action_space(agent) for agent in env.possible_agents},
-            state_space=_state_space(env),
+            state_space=getattr(env, "state_space", None) if self.has_state else None,
             turn_based=turn_based,
         )
 
     def state(self) -> Any:
-        return None if self.spec.state_space is None else self.env.state()
+        return self.env.state() if self.has_state else None
 
     def close(self) -> None:
         self.env.close()
@@ -39,13 +56,13 @@ class PettingZooCopy:
 
 class ParallelCopy(PettingZooCopy):
     def reset(self, seed: int) -> Tick:
-        obs, info = self.env.reset(seed=seed)
+        obs, info = _dicts(self.env.reset(seed=seed), "reset", ("observations", "infos"))
         agents = list(self.env.agents)
         return Tick(obs, info, agents, agents, state=self.state())
 
     def step(self, actions: dict[Any, Any]) -> Tick:
         before = list(actions)
-        obs, reward, terminations, truncations, info = self.env.step(actions)
+        obs, reward, terminations, truncations, info = _dicts(self.env.step(actions), "step", STEP)
         truncated = _flagged(truncations, self.spec)
         # Some games end an agent by dropping it from `agents` alone, others by its flag alone.
         gone = {agent for agent in before if agent not in self.env.agents} - truncated
@@ -97,16 +114,12 @@ def _flagged(flags: Mapping[Any, Any], spec: Spec) -> set[Hashable]:
     return {agent for agent in spec.agents if flags.get(agent)}
 
 
-def _state_space(env: Any) -> Any:
-    """Games inherit a `state` that only raises, and some declare a space for it all the same."""
-    space = getattr(env, "state_space", None)
-    if space is not None:
-        env.reset(seed=0)
-        try:
-            env.state()
-        except NotImplementedError:
-            return None
-    return space
+def _dicts(result: Any, method: str, names: tuple[str, ...]) -> tuple[Any, ...]:
+    parts = unpack(result, method, names)
+    for name, part in zip(names, parts, strict=True):
+        if not isinstance(part, Mapping):
+            raise RunError(f"The game's {method} must give its {name} as a dict, by agent.")
+    return parts
 
 
 def _adapt(env: Any, name: str) -> Copy:
@@ -125,29 +138,27 @@ def _adapt(env: Any, name: str) -> Copy:
     return TurnCopy(env, turn_based=True)
 
 
-def _open(params: OutsideParams) -> Any:
-    """`env.id` is a registry id, a module or a callable. The parallel API is preferred."""
-    name, args = params.id, deepcopy(params.args)
+def _open(apis: tuple[Any, ...], name: str, args: dict[str, Any]) -> Any:
+    """`env.id` is a registry id, a module or a callable. The first of `apis` is preferred."""
     if is_reference(name):
         return resolve(name, "env.id")(**args)
-    for api in ("parallel", "aec"):
+    for api in apis:
         try:
             entry = pettingzoo.spec(api, name)
         except PettingZooRegistryError:
             continue
         return pettingzoo.make(api, entry, **args)
     if not name.endswith(".py") and ("/" in name or "-" in name):
-        match = nearest(name, [*pettingzoo.aec_registry, *pettingzoo.parallel_registry])
+        known = [known for api in apis for known in getattr(pettingzoo, f"{api}_registry")]
         raise InputError(
-            f"env.id={name} is not in PettingZoo's registry. "
-            + (f"Did you mean {match}? " if match else "")
-            + "A module or module:callable will do too."
+            f"env.id={name} is not among PettingZoo's {' and '.join(apis)} games. "
+            f"{did_you_mean(name, known)}A module or module:callable will do too."
         )
-    module = import_module(name, f"env.id={name}")
-    for maker in ("parallel_env", "env", "raw_env"):
+    module, makers = import_module(name, f"env.id={name}"), [m for api in apis for m in MAKERS[api]]
+    for maker in makers:
         if callable(getattr(module, maker, None)):
             return getattr(module, maker)(**args)
     raise InputError(
-        f"env.id={name} has neither parallel_env nor env. Name what makes the game: "
+        f"env.id={name} has no {' or '.join(makers)}. Name what makes the game: "
         f"env.id={name}:FUNCTION."
     )

@@ -8,23 +8,34 @@ import numpy as np
 from gymnasium import spaces
 
 from runner.core.errors import RunError
-from runner.core.spaces import Layout, Space
-from runner.core.trees import Array, tree_leaves
+from runner.core.spaces import Layout
+from runner.core.spec import Spec
+from runner.core.trees import Array
+from runner.games.masks import MaskReader
 
 MASK = "action_mask"
+PROPER = ("observation", "observations", "obs")  # names for what is neither mask nor state
 
 
 class Seat:
-    """Takes a mask from the observation or the info, and keeps it out of what the agent sees."""
+    """Keeps the mask and the global state out of what the agent sees."""
 
-    def __init__(self, agent: Hashable, column: int, observations: Space, actions: Space) -> None:
-        self.agent, self.column = agent, column
-        self.actions = Layout(actions)
-        self._unwrap = False
-        if isinstance(observations, spaces.Dict) and MASK in observations.spaces:
+    def __init__(self, declared: Spec, agent: Hashable, state_entry: str | None) -> None:
+        self.agent, self.column = agent, declared.agents.index(agent)
+        self.actions = Layout(declared.action_spaces[agent])
+        self._read_mask = MaskReader(self.actions)
+        observations = declared.observation_spaces[agent]
+        self._unwrap, self.state_space = None, None
+        if isinstance(observations, spaces.Dict):
             rest = {key: space for key, space in observations.spaces.items() if key != MASK}
-            self._unwrap = list(rest) == ["observation"]
-            observations = rest["observation"] if self._unwrap else spaces.Dict(rest)
+            # Beside other entries, a lone agent's "state" is usually what it feels of its body.
+            own = [key for key in rest if key != state_entry]
+            bare = len(own) == 1 and own[0] in PROPER
+            if own and state_entry in rest and (bare or len(declared.agents) > 1):
+                self.state_space = rest.pop(state_entry)
+            if len(rest) < len(observations):
+                self._unwrap = own[0] if bare else None
+                observations = rest[own[0]] if bare else spaces.Dict(rest)
         self.seen = Layout(observations)
         self._blank = self.seen.flatten(self.seen.blank())
 
@@ -39,17 +50,19 @@ class Seat:
             array[row] = blank
 
     def show(self, row: int, obs: Any, info: Any) -> None:
-        mask = obs.get(MASK) if isinstance(obs, Mapping) else None
-        if mask is None and isinstance(info, Mapping):
-            mask = info.get(MASK)
+        mask = entry(MASK, obs, info)
         if self._unwrap and isinstance(obs, Mapping):
-            obs = obs.get("observation")
+            obs = obs.get(self._unwrap)
         write(self.seen, self._obs, row, obs, f"observation for {self.agent!r}")
-        if mask is None:
-            for array in self._legal:
-                array[row] = True
-        elif self._legal:
-            self._write_mask(row, mask)
+        try:
+            parts = self._read_mask(mask) if self._legal else []
+        except ValueError as error:
+            raise RunError(
+                f"The game's action mask for {self.agent!r} does not fit its action space "
+                f"{self.actions.space}: {error}."
+            ) from None
+        for array, part in zip(self._legal, parts, strict=True):
+            array[row] = part
 
     def show_last(self, row: int, obs: Any) -> None:
         """Nothing is learned from a terminated agent's observation, and games are lax about it."""
@@ -64,27 +77,13 @@ class Seat:
             values.append(value.item() if leaf.discrete and not leaf.shape else value.copy())
         return self.actions.unflatten(values)
 
-    def _write_mask(self, row: int, mask: Any) -> None:
-        """The mask may be nested like the action space, or be all its discrete parts in a row."""
-        nested = isinstance(self.actions.space, spaces.Dict) and isinstance(mask, Mapping)
-        try:
-            parts = self.actions.flatten(mask) if nested else mask
-            if isinstance(parts, np.ndarray):
-                flat = parts.ravel()
-            else:
-                flat = np.concatenate([np.ravel(part) for part in tree_leaves(parts)])
-        except ValueError as error:
-            raise RunError(
-                f"The game's action mask for {self.agent!r} is wrong: {error}."
-            ) from None
-        width = sum(array.shape[1] for array in self._legal)
-        if len(flat) != width:
-            raise RunError(
-                f"The game's action mask for {self.agent!r} has {len(flat)} entries, but its "
-                f"action space {self.actions.space} has {width} choices."
-            )
-        for array in self._legal:
-            array[row], flat = flat[: array.shape[1]], flat[array.shape[1] :]
+
+def entry(name: str | None, *holders: Any) -> Any:
+    """The entry of that name in the first of `holders` that has one."""
+    for holder in holders:
+        if isinstance(holder, Mapping) and holder.get(name) is not None:
+            return holder[name]
+    return None
 
 
 def write(layout: Layout, arrays: list[Array], row: int, value: Any, what: str) -> None:

@@ -107,8 +107,8 @@ class Terminal:
         tests = {name: team["test"] for name, team in summary["teams"].items()}
         if any(figures["episodes"] for figures in tests.values()):
             names = ["episodes", "return", "return_sum", "win_rate", "length"]
-            names += [name for name in next(iter(tests.values())) if name.startswith("info/")]
-            table = _table(["last test"], names)
+            names += sorted({name for own in tests.values() for name in own if "/" in name})
+            table = _table(["last test"], [name.removeprefix("info/") for name in names])
             for team, figures in tests.items():
                 table.add_row(_name(team), *(_number(figures.get(name)) for name in names))
             self.console.print(table)

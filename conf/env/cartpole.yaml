@@ -1,0 +1,3 @@
+# Balance a pole for 500 steps.
+defaults: [gymnasium, _self_]
+id: CartPole-v1

@@ -1,0 +1,7 @@
+# Teams fight in a shrinking arena, and are ranked by their survivors.
+game: runner.games.skirmish->Skirmish
+sides: 2          # teams
+agents: 5         # in each team, up to 50
+health: 8         # hits that an agent can take
+ticks: 100        # until the arena has shrunk and the game ends
+max_steps: null   # it ends by itself

@@ -1,0 +1,1 @@
+defaults: [/tuned/courier/ippo@_here_]

@@ -1,0 +1,1 @@
+defaults: [/tuned/skirmish/ippo@_here_]

@@ -1,0 +1,1 @@
+defaults: [/tuned/speaker_listener/ippo@_here_]

@@ -1,0 +1,3 @@
+envs: 64
+steps: 1000000
+test_episodes: 128

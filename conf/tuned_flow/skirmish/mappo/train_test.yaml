@@ -1,0 +1,1 @@
+defaults: [/tuned_flow/skirmish/ippo/train_test@_here_]

@@ -1,0 +1,3 @@
+envs: 32
+steps: 300000
+test_episodes: 64
