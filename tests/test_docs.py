@@ -51,3 +51,9 @@ def test_the_learning_team_wins_at_nim_and_can_be_played_again():
     trained = run(f"{line} flow.steps=6000 flow.test_every=0 flow.test_episodes=100")
     assert trained.test()["win_rate"] == 1
     assert run(f"flow=evaluate team=saved team.load={trained.folder}").test()["win_rate"] == 1
+
+
+def test_the_guide_and_the_walker_reach_the_goal_of_the_maze():
+    line = "--config-dir my_conf env=maze team=ippo +guide.gamma=0.9 +walker.gamma=0.5"
+    result = run(f"{line} flow.test_every=10000 flow.test_episodes=1 flow.target=1")
+    assert result.test("guide")["info/arrived_last"] == 1

@@ -79,3 +79,14 @@ def test_an_error_in_a_game_shows_its_traceback():
     error = failure(f"{gym('Counter', fault='raise')} team=random {ONE}")
     assert "ZeroDivisionError: the game's own mistake" in error
     assert "In the game, at step 7." in error
+
+
+def test_aligned_copies_pause_until_all_have_finished():
+    line = f"{gym('Coin')} {custom('Recorder')} flow.envs=8 flow.episodes=16 flow.test_episodes=0"
+    result = run(f"{line} flow.align_episodes=true flow.log_every=1")
+    views = recorder().views
+    assert [view.first.sum() for view in views] == ([8] + [0] * 20) * 2
+    assert 0 < views[1].acts.sum() < 8
+    acted = sum(view.acts.sum() for view in views)
+    assert result.summary["steps"] == len(recorder().decisions.lane) == acted
+    assert set(result.curve("train/red/length").values()) == {1, 21}

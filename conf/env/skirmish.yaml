@@ -3,5 +3,5 @@ game: runner.games.skirmish->Skirmish
 sides: 2          # teams
 agents: 5         # in each team, up to 50
 health: 8         # hits that an agent can take
-ticks: 100        # until the arena has shrunk and the game ends
+ticks: auto       # until the arena has shrunk and the game ends; auto: 99 for 5v5, more for more
 max_steps: null   # it ends by itself

@@ -1,9 +1,11 @@
 """The errors that end a run with one message and no traceback."""
 
 import difflib
+import re
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class RunnerError(Exception):
@@ -31,6 +33,26 @@ class ParamError(InputError):
 
     def __str__(self) -> str:
         return f"{self.name} {self.problem}"
+
+    def placed(self, key: str, value: str) -> InputError:
+        return InputError(f"{key}{value} {self.problem}.")
+
+
+class InnerError(ParamError):
+    """What a parameter names cannot be built. `problem` is the whole message, with a bare key."""
+
+    def placed(self, key: str, value: str) -> InputError:
+        bare = rf"(?<![^\s+]){self.name}(?=[=.])"
+        return InputError(re.sub(bare, lambda _: key, self.problem))
+
+
+@contextmanager
+def inside(name: str) -> Iterator[None]:
+    """For a class that resolves or builds its parameter `name`, but does not know its own key."""
+    try:
+        yield
+    except InputError as error:
+        raise InnerError(name, str(error)) from None
 
 
 class TargetMissedError(RunnerError):

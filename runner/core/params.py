@@ -87,7 +87,7 @@ def build(factory: Callable[..., T], section: Section, **offered: object) -> T:
         return factory(**arguments)
     except ParamError as error:
         value = f"={show(section.values[error.name])}" if error.name in section.values else ""
-        raise InputError(f"{section.key_of(error.name)}{value} {error.problem}.") from None
+        raise error.placed(section.key_of(error.name), value) from None
 
 
 def named_in(entry: Entry, key: str, role: str) -> tuple[Any, Section]:

@@ -5,7 +5,7 @@ N counts the agents of all teams.
 """
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from annotated_types import Ge, Le
@@ -23,6 +23,7 @@ TURNS = np.exp(1j * TURN * np.array([-1, 0, 1])).astype(np.complex64)  # right, 
 CONE = np.cos(0.4)  # a foe is in the cone if the cosine of its bearing is above this
 ROOM = 1.2  # area for each agent at the start
 LAST_RADIUS = 0.15  # as a share of the first
+PACE = 40  # ticks for each unit of the radius: the edge closes in at a third of a stride
 BURN = 0.5  # health lost on each tick outside the arena; a hit takes 1
 ALLIES, FOES = 3, 4  # how many an agent sees
 OWN, OTHER = 5, 7  # features about itself, and about each of those
@@ -33,7 +34,7 @@ class SkirmishParams:
     sides: Annotated[int, Ge(2)]
     agents: Annotated[int, Ge(1), Le(50)]
     health: Count
-    ticks: Count
+    ticks: Count | Literal["auto"]
 
 
 class Skirmish:
@@ -48,6 +49,7 @@ class Skirmish:
         self.side = np.arange(params.sides).repeat(params.agents)
         count = len(self.side)
         self.radius = float(np.sqrt(ROOM * (count + 6) / np.pi))
+        self.ticks = round(PACE * self.radius) if params.ticks == "auto" else params.ticks
         self.position, self.heading = np.zeros((2, copies, count), np.complex64)
         self.health = np.zeros((copies, count), np.float32)
         self.time = np.zeros(copies, np.int64)
@@ -91,7 +93,7 @@ class Skirmish:
         self.health -= harm
 
         survivors = self._by_side(self.health > 0).sum(2)
-        done = ((survivors > 0).sum(1) <= 1) | (self.time >= params.ticks)
+        done = ((survivors > 0).sum(1) <= 1) | (self.time >= self.ticks)
         own = survivors[:, self.side]
         ahead, behind = (
             compare(survivors[:, None], own[..., None]).sum(2) for compare in (np.greater, np.less)
@@ -103,7 +105,7 @@ class Skirmish:
         return Outcome(self._view(offset, distance), reward, over, np.zeros_like(over), done, info)
 
     def _edge(self) -> Array:
-        return self.radius * (1 - (1 - LAST_RADIUS) * self.time[:, None] / self.params.ticks)
+        return self.radius * (1 - (1 - LAST_RADIUS) * self.time[:, None] / self.ticks)
 
     def _by_side(self, values: Array) -> Array:
         return values.reshape(len(values), self.params.sides, -1)
@@ -117,7 +119,7 @@ class Skirmish:
 
     def _view(self, offset: Array, distance: Array) -> View:
         alive, health = self.health > 0, self.health / self.params.health
-        time = self.time[:, None] / self.params.ticks
+        time = self.time[:, None] / self.ticks
         middle = -self.position * self.heading.conj()
         own = [health, time + 0 * health, middle.real, middle.imag, self._edge() - np.abs(middle)]
         parts = [np.stack(own, axis=2)]

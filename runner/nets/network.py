@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from runner.core.errors import ParamError
+from runner.core.errors import ParamError, inside
 from runner.core.imports import resolve
 from runner.core.observations import Encoded, ObservationCodec
 from runner.core.params import Section, build
@@ -60,7 +60,7 @@ class Network(nn.Module):
         self.ids = agents if params.agent_id and agents > sets else 0
         self.normalizer = _normalizer(codecs, extra, params)
         self.images = [image for codec in codecs for image in codec.images]
-        factory = params.network and resolve(params.network, "network")
+        factory = params.network and _own_class(params.network)
         own_eyes = factory and "images" in inspect.signature(factory).parameters
         shapes = [image.shape for image in self.images]
         self.eyes = nn.ModuleList(Apart(partial(CNN, *s), sets) for s in shapes if not own_eyes)
@@ -128,15 +128,22 @@ def _normalizer(
     return Normalizer(measured & ~fixed, (low + high) / 2, (high - low) / 2)
 
 
+def _own_class(reference: str) -> type[nn.Module]:
+    with inside("network"):
+        factory = resolve(reference, "network")
+    if not (isinstance(factory, type) and issubclass(factory, nn.Module)):
+        raise ParamError("network", "should be a subclass of torch.nn.Module")
+    return factory
+
+
 def _own_body(
     factory: Any, params: NetworkParams, size: int, images: list[tuple[int, ...]], sets: int
 ) -> tuple[nn.Module, int]:
     """A user's module, and the number of features that it gives."""
-    if not (isinstance(factory, type) and issubclass(factory, nn.Module)):
-        raise ParamError("network", "should be a subclass of torch.nn.Module")
     args = Section("network_args", params.network_args)
     make = partial(build, factory, args, inputs=size, images=images, hidden=params.hidden)
-    body = Apart(make, sets).eval()  # acting and learning must agree, so there is no dropout
+    with inside("network_args"):
+        body = Apart(make, sets).eval()  # acting and learning must agree, so there is no dropout
     with torch.no_grad():
         result = body.sets[0](torch.zeros(2, size), *(torch.zeros(2, *shape) for shape in images))
     if not (isinstance(result, Tensor) and result.ndim == 2 and len(result) == 2):

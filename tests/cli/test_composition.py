@@ -8,6 +8,9 @@ from tests.fakes.harness import BRIEF, ROOT, compose, options, run, train, zoo
 NEEDS = {
     "env=gymnasium": "env.id=CartPole-v1",
     "env=pettingzoo": "env.id=mpe2.simple_tag_v4",
+    "env=openspiel": "env.id=pig",
+    "env=vmas": "env.id=balance",
+    "team=scripted": "env=courier",
     "team=custom": "team.algorithm=runner.algorithms.scripted:Random",
 }
 CHOICES = [f"{group}={option}" for group in ("env", "team", "flow") for option in options(group)]

@@ -1,5 +1,7 @@
 """Tiny outside games, each with one property that a test needs."""
 
+from copy import deepcopy
+
 import gymnasium
 import numpy as np
 import pettingzoo
@@ -176,3 +178,144 @@ class Nim(Turns):
 
 class Nameless(Seats, pettingzoo.ParallelEnv):
     pass
+
+
+class Anything(Seats, pettingzoo.ParallelEnv):
+    """Observes and acts in `SPACES`, which the test sets, and counts the actions it accepts."""
+
+    SPACES, accepted = (), 0
+
+    def __init__(self):
+        self.possible_agents = ["bot_0", "bot_1"]
+        self.seen, self.chosen = deepcopy(self.SPACES)
+
+    def observation_space(self, agent):
+        return self.seen
+
+    def action_space(self, agent):
+        return self.chosen
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.time = list(self.possible_agents), 0
+        self.seen.seed(seed)
+        return {agent: self.seen.sample() for agent in self.agents}, {}
+
+    def step(self, actions):
+        assert all(map(self.chosen.contains, actions.values()))
+        Anything.accepted += len(actions)
+        self.time += 1
+        obs, over = {a: self.seen.sample() for a in actions}, dict.fromkeys(actions, self.time > 2)
+        return obs, dict.fromkeys(actions, self.time), over, over, {}
+
+
+class Visitors(Seats, pettingzoo.ParallelEnv):
+    """Ids of all kinds. One stays throughout, one is there for steps 2 and 3, one never comes."""
+
+    possible_agents = [7, ("guest", 1), frozenset()]
+
+    def __init__(self, fault=None):
+        self.fault = fault
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.time = [7], 0
+        return {7: number(0)} if self.fault == "reset" else ({7: number(0)}, {})
+
+    def step(self, actions):
+        assert list(actions) == self.agents
+        self.time += 1
+        self.agents = self.possible_agents[: [1, 1, 2, 2, 1, 0][self.time]]
+        obs = {agent: number(self.time) for agent in [*actions, *self.agents]}
+        if self.time == 2 and self.fault == "missing":
+            del obs["guest", 1]
+        gone = {agent: agent not in self.agents for agent in obs}
+        reward = dict.fromkeys([*actions, *["stranger"] * (self.fault == "stranger")], 1)
+        return (obs, reward, gone, dict.fromkeys(obs, False), {})[: 4 if self.fault == "old" else 5]
+
+
+class Secret(Seats, pettingzoo.ParallelEnv):
+    """Has a global state of (5, 6), which it gives in the place that `where` names."""
+
+    possible_agents = ["bot_0", "bot_1"]
+    STATE = np.float32([5, 6])
+
+    def __init__(self, where):
+        self.where = where
+
+    def observation_space(self, agent):
+        both = spaces.Dict(obs=NUMBER, state=spaces.Box(0, 9, (2,)))
+        return both if self.where == "observation" else NUMBER
+
+    def state(self):
+        return self.STATE if self.where == "method" else super().state()
+
+    def reset(self, seed=None, options=None):
+        self.agents = list(self.possible_agents)
+        obs = {"obs": number(1), "state": self.STATE} if self.where == "observation" else number(1)
+        info = {"state": self.STATE} if self.where == "info" else {}
+        return dict.fromkeys(self.agents, obs), dict.fromkeys(self.agents, info)
+
+    def step(self, actions):
+        (obs, info), over = self.reset(), dict.fromkeys(actions, True)
+        return obs, actions, over, over, info
+
+
+class Pair(gymnasium.Env):
+    """Tuple spaces: those of one agent, or, if it pays `apart`, of two who end one by one."""
+
+    observation_space = spaces.Tuple([NUMBER, spaces.Discrete(2)])
+    action_space = spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)])
+
+    def __init__(self, apart):
+        self.apart = apart
+
+    def reset(self, seed=None, options=None):
+        self.time = 0
+        return (number(0), 1), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.time += 1
+        ends = [True, self.time == 3]
+        reward, over = ([self.time == 1, 2], ends) if self.apart else (5, ends[1])
+        return (number(0), 1), reward, over, False, {}
+
+
+class Spot(gymnasium.Env):
+    """Say in which half of a picture the bright spot is; a mask rules out a third answer."""
+
+    observation_space = spaces.Dict(
+        observation=spaces.Box(0, 255, (12, 20, 3), np.uint8), action_mask=spaces.MultiBinary(3)
+    )
+    action_space = spaces.Discrete(3)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side, picture = self.np_random.integers(2), np.zeros((12, 20, 3), np.uint8)
+        y, x = self.np_random.integers(7, size=2) + np.array([0, 10 * self.side])
+        picture[y : y + 4, x : x + 4] = 255
+        self.obs = {"observation": picture, "action_mask": np.int8([1, 1, 0])}
+        return self.obs, {}
+
+    def step(self, action):
+        return self.obs, float(action == self.side), True, False, {}
+
+
+class Lock(gymnasium.Env):
+    """Pays 1 for each of four discrete elements that is right. The mask forbids a fifth point."""
+
+    observation_space = spaces.Discrete(1)
+    action_space = spaces.Dict(
+        dials=spaces.MultiDiscrete([3, 4], start=[1, 1]), pins=spaces.MultiBinary(3)
+    )
+    INFO = {"action_mask": {"pins": np.int8([2, 2, 0])}}
+
+    def reset(self, seed=None, options=None):
+        return 0, self.INFO
+
+    def step(self, action):
+        right = [*(action["dials"] == [3, 2]), *(action["pins"] == [0, 1, 1])]
+        return 0, float(sum(right)), True, False, self.INFO
+
+
+def scale_rewards(env, factor=2):
+    return gymnasium.wrappers.TransformReward(env, lambda reward: factor * reward)

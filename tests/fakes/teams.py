@@ -4,6 +4,7 @@ import os
 import signal
 
 import numpy as np
+import torch
 
 import runner
 from runner.data.rollout import concatenate
@@ -150,3 +151,15 @@ class StopAt:
 
 def nearness_to_three(results):
     return -abs(results["red"]["return"] - 3)
+
+
+class Glance(torch.nn.Module):
+    """A network that takes the images itself."""
+
+    def __init__(self, images):
+        super().__init__()
+        self.linear = torch.nn.Linear(int(np.prod(images[0])), 8)
+
+    def forward(self, features, picture):
+        assert picture.max() <= 1
+        return self.linear(picture.flatten(1))

@@ -1,7 +1,18 @@
 import numpy as np
 import pytest
 
-from tests.fakes.harness import custom, gym, run, zoo
+from tests.fakes.harness import (
+    BRIEF,
+    LEARNERS,
+    attempt,
+    custom,
+    eager,
+    gym,
+    refusal,
+    run,
+    train,
+    zoo,
+)
 from tests.fakes.teams import recorder
 
 
@@ -77,3 +88,87 @@ def test_the_games_own_verdict_beats_the_returns():
 def test_real_games_open(game, teams, length):
     result = run(f"{game} team=random flow=evaluate flow.test_episodes=3")
     assert (len(result.summary["teams"]), result.test()["length"]) == (teams, length)
+
+
+def test_agents_of_any_id_may_join_late_or_never():
+    result = record(f"{zoo('Visitors')} env.teams=each", 10)
+    assert recorder("blue").decisions.seen.ravel().tolist() == [2, 3, 2, 3]
+    assert [result.test(team)["return"] for team in ("red", "blue", "green")] == [5, 2, 0]
+    assert recorder("green").closed == []
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("teams", ["one", "each"])
+def test_a_learner_copes_with_agents_that_join_late_or_never(learner, teams):
+    line = f"{zoo('Visitors')} env.teams={teams} {eager(learner)} team.recurrent=true {BRIEF}"
+    assert run(line).last("train/red/updates") > 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("missing", "Step 1: The game gave no observation for ('guest', 1)"),
+        ("stranger", "Step 0: The game speaks of 'stranger'"),
+        ("old", "Step 0: The game's step must return (observations, rewards, terminations"),
+        ("reset", "The game's reset must return (observations, infos)"),
+    ],
+)
+def test_a_game_that_breaks_its_api_is_told_where(fault, words):
+    result = attempt(f"{zoo('Visitors', fault=fault)} team=random flow.envs=1 flow.test_episodes=0")
+    assert (result.status, words in result.err) == (1, True), result.err
+
+
+@pytest.mark.parametrize("where", ["observation", "info", "method"])
+def test_a_state_goes_to_the_critic_and_not_to_the_actor(where):
+    team = train(f"{zoo('Secret', where=where)} team=mappo {BRIEF} flow.steps=4")["red"]
+    ((decisions,),) = team.learner.gathered
+    assert decisions.seen.obs.features.tolist() == [[1]] * 8
+    assert decisions.seen.state.features.tolist() == [[5, 6]] * 8
+
+
+def test_a_state_entry_can_stay_in_the_observation():
+    line = f"{zoo('Secret', where='observation')} team=random {BRIEF} env.state_entry=null"
+    assert "Dict(obs=Box(1, -1000 to 1000), state=" in run(line).out
+
+
+@pytest.mark.parametrize(
+    ("apart", "returns"), [(False, {"red": 15}), (True, {"red": 1, "blue": 6})]
+)
+def test_tuple_spaces_are_several_agents_only_if_they_are_paid_apart(apart, returns):
+    teams = run(f"{gym('Pair', apart=apart)} env.teams=each team=random {BRIEF}").summary["teams"]
+    assert {name: team["test"]["return"] for name, team in teams.items()} == returns
+
+
+def test_wrappers_apply_in_order():
+    scale = "tests.fakes.games:scale_rewards"
+    clip = "{wrapper:gymnasium.wrappers:ClipReward,max_reward:1.5}"
+    line = f"{gym('Counter')} team=random {BRIEF}"
+    wrappers = f"[{scale},{clip},{{wrapper:{scale},factor:10}}]"
+    assert run(f"{line} env.wrappers={wrappers}").test()["return"] == 60
+
+
+def test_a_game_can_be_opened_in_turns_to_take_a_wrapper_that_needs_it():
+    line = "env=speaker_listener env.wrappers=[pettingzoo.utils:AssertOutOfBoundsWrapper]"
+    assert "env.wrappers.0=pettingzoo.utils:Assert" in refusal(line)
+    assert run(f"{line} env.api=aec team=random {BRIEF}").test()["length"] == 50
+
+
+@pytest.mark.parametrize(
+    ("game", "teams"),
+    [
+        ("foraging", [2]),
+        ("warehouse env.max_steps=9", [2]),
+        ("speaker_listener", [2]),
+        ("connect_four", [1, 1]),
+        ("leduc", [1, 1]),
+        ("pendulum env.max_steps=9", [1]),
+        ("openspiel env.id=goofspiel +env.args.num_cards=3 +env.args.players=3", [1, 1, 1]),
+        ("vmas env.id=simple_tag env.max_steps=9", [3, 1]),
+        ("vmas env.id=simple_speaker_listener env.max_steps=9 env.teams=one", [2]),
+    ],
+)
+def test_a_real_game_trains_and_repeats_with_or_without_tests(game, teams):
+    line = f"env={game} {eager('mappo')} {BRIEF} flow.steps=80"
+    result = run(f"{line} flow.test_every=40 flow.test_episodes=1")
+    assert [len(team["agents"]) for team in result.summary["teams"].values()] == teams
+    assert result.hashes == run(f"{line} flow.test_episodes=0").hashes

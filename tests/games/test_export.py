@@ -1,0 +1,47 @@
+import pettingzoo
+import pytest
+from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
+from pettingzoo.utils import parallel_to_aec
+
+import runner
+from tests.fakes.harness import run
+
+# PettingZoo's tests warn of much that its API allows, such as infinite bounds.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("spread", {}),
+        ("tag", {"continuous": True, "prey": 2}),
+        ("rock_paper_scissors", {"rounds": 3}),
+        ("two_step", {}),
+        ("skirmish", {"agents": 2, "ticks": 30}),
+        ("courier", {"rounds": 20}),
+        ("courier", {"colours": 3, "robots": 2, "battery": 4, "max_steps": 30}),
+    ],
+)
+def test_a_built_in_game_passes_pettingzoos_own_tests(name, keys):
+    def make():
+        return runner.pettingzoo_env(name, **keys)
+
+    assert isinstance(make(), pettingzoo.AECEnv if name == "courier" else pettingzoo.ParallelEnv)
+    if name == "courier":
+        api_test(make(), num_cycles=100)
+        seed_test(make)
+    else:
+        parallel_api_test(make(), num_cycles=100)
+        parallel_seed_test(make)
+        api_test(parallel_to_aec(make()), num_cycles=100)
+
+
+def test_a_game_is_the_same_through_pettingzoo():
+    line = "env=pettingzoo env.id=runner:pettingzoo_env +env.args.name=prisoners_dilemma"
+    result = run(f"{line} +env.args.rounds=3 flow=evaluate team=constant +blue.action=1")
+    assert (result.test("blue")["return"], result.test()["length"]) == (15, 3)
+
+
+def test_a_wrong_key_is_named():
+    with pytest.raises(runner.InputError, match="Did you mean chasers"):
+        runner.pettingzoo_env("tag", chaser=2)

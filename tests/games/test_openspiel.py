@@ -1,0 +1,49 @@
+import pytest
+
+from tests.fakes.harness import custom, refusal, run
+from tests.fakes.teams import recorder
+
+
+def test_random_play_at_kuhn_poker_has_its_known_value():
+    result = run("env=kuhn team=random flow=evaluate flow.envs=200 flow.test_episodes=6000")
+    assert result.test("red")["return"] == pytest.approx(0.125, abs=0.06)
+    assert result.test("blue")["return"] == -result.test("red")["return"]
+
+
+def test_a_player_sees_its_own_card_only_and_chance_deals_them_all():
+    run(f"env=kuhn {custom('Recorder')} flow.envs=30 flow.steps=60 flow.test_episodes=0")
+    red, blue = (recorder(team).decisions.seen[:, 2:5] for team in ("red", "blue"))
+    assert (red.sum(1) == 1).all() and (red * blue == 0).all() and red.any(0).all()
+
+
+def test_simultaneous_players_are_paid_for_their_joint_move():
+    line = "env=openspiel env.id=matrix_rps flow=evaluate team=constant +red.action=1"
+    assert run(line).test()["return"] == 1
+
+
+def test_rewards_come_when_they_are_earned():
+    line = f"{custom('Recorder')} flow.envs=1 flow.test_episodes=0 env=openspiel"
+    run(f"{line} env.id=cliff_walking +team.action=1 flow.steps=3")
+    assert recorder().decisions.reward.tolist() == [-1, -1, -1]
+
+
+def test_a_player_may_move_twice_running():
+    line = f"env=openspiel env.id=pig +env.args.winscore=99 {custom('Recorder')} flow.envs=1"
+    run(f"{line} flow.steps=40 flow.test_episodes=0")
+    turns = "".join("R" if view.acts.item() else "B" for view in recorder().views)
+    assert "RR" in turns and "B" in turns
+    assert len(recorder().decisions.lane) == turns.count("R") - recorder().ledger.is_open.item()
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("env.id=kuhn_pokre", "Did you mean kuhn_poker?"),
+        ("env.id=kuhn_poker +env.args.player=3", "Unknown parameter 'player'"),
+        ("env.id=tic_tac_toe env.observe=information_state", "Set env.observe=observation"),
+        ("env.id=mfg_crowd_modelling", "mean-field"),
+    ],
+)
+def test_wrong_input(line, words, capfd):
+    assert words in refusal(f"env=openspiel {line}")
+    assert capfd.readouterr().err == ""

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+from runner.games.skirmish import ALLIES, OTHER, OWN, Skirmish, SkirmishParams
+from tests.fakes.harness import run
+
+ONE = np.ones(1, bool)
+
+
+def staged(positions, headings, sides=2, health=2):
+    params = SkirmishParams(sides, len(positions) // sides, health, ticks=3)
+    game = Skirmish(1, np.random.default_rng(0), params)
+    game.reset(ONE)
+    game.radius, game.position[0], game.heading[0] = 99, positions, headings
+    return game
+
+
+def stand(game):
+    return game.step(np.ones((1, len(game.side), 2), int), ONE)
+
+
+@pytest.mark.parametrize(
+    ("foe", "hit"),
+    [(0.9, True), (1.1, False), (0.8 + 0.3j, True), (0.8 + 0.4j, False), (-0.5, False)],
+)
+def test_an_agent_hits_what_is_near_and_in_its_cone(foe, hit):
+    assert stand(staged([0, foe], [1, 1j])).reward.tolist() == [[0.5 * hit, -0.25 * hit]]
+
+
+def test_only_the_nearest_foe_is_hit_and_no_ally():
+    game = staged([0, 0.2, 0.8, 0.5], [1, 1j, 1j, 1j])
+    stand(game)
+    assert game.health.tolist() == [[2, 2, 2, 1]]
+
+
+def test_an_agent_turns_then_moves_and_sees_others_in_its_own_frame():
+    game = staged([0, -3], [1j, 1])
+    seen = stand(game).view.obs[0, 0]
+    assert seen[OWN : OWN + OTHER].tolist() == [0] * OTHER  # it has no ally
+    assert seen[OWN + OTHER * ALLIES :][:OTHER] == pytest.approx([1, 0, 1, 3, 0, -1, 1])
+    game.step(np.array([[[2, 2], [0, 1]]]), ONE)
+    assert game.position[0] == pytest.approx([0.06j * np.exp(0.3j), -3.03], abs=1e-6)
+
+
+def test_the_dead_stop_acting_and_are_paid_for_their_teams_rank_at_the_end():
+    game = staged([0, 9, 0.5, 12, 9.5, 12.5], [1, 1, 1j, 1, 1j, 1j], sides=3, health=1)
+    first = stand(game)
+    assert first.view.acts.tolist() == [[True, True, False, True, False, False]]
+    assert not first.terminated.any()
+    stand(game)
+    last = stand(game)
+    assert last.terminated.all()
+    assert last.reward.tolist() == [[1, 1, 0, 0, -1, -1]]
+    assert last.info["rank"].tolist() == [[1, 1, 2, 2, 3, 3]]
+    assert last.info["won"].tolist() == [[1, 1, 0, 0, 0, 0]]
+
+
+def test_the_arena_closes_in_on_those_who_stay_out():
+    game = staged([0, 60], [1j, 1j])
+    assert [stand(game).view.obs[0, 1, 0] for _ in range(2)] == [1, 0.75]
+
+
+@pytest.mark.parametrize("size", ["env.agents=5", "env.agents=1", "env.agents=50 env.sides=3"])
+def test_the_script_beats_random_teams(size):
+    episodes = 2 if "50" in size else 50
+    line = f"env=skirmish {size} team=random team@red=scripted flow=evaluate flow.envs=50"
+    assert run(f"{line} flow.test_episodes={episodes}").test()["win_rate"] >= 0.9
