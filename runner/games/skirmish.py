@@ -11,7 +11,7 @@ import numpy as np
 from annotated_types import Ge, Le
 from gymnasium import spaces
 
-from runner.core.ranges import Count
+from runner.core.ranges import Count, Fraction
 from runner.core.spec import Spec
 from runner.core.teams import team_name
 from runner.core.trees import Array
@@ -35,6 +35,7 @@ class SkirmishParams:
     agents: Annotated[int, Ge(1), Le(50)]
     health: Count
     ticks: Count | Literal["auto"]
+    pooled: Fraction
 
 
 class Skirmish:
@@ -99,7 +100,9 @@ class Skirmish:
             compare(survivors[:, None], own[..., None]).sum(2) for compare in (np.greater, np.less)
         )
         over = np.broadcast_to(done[:, None], own.shape)
-        reward = (hits - harm / 2) / params.health + over * (behind - ahead) / (params.sides - 1)
+        pay = (hits - harm / 2) / params.health
+        reward = pay + params.pooled * (self._by_side(pay).mean(2)[:, self.side] - pay)
+        reward += over * (behind - ahead) / (params.sides - 1)
         ending = {"survivors": own, "rank": 1 + ahead, "won": behind == params.sides - 1}
         info = {name: np.where(over, value, np.nan) for name, value in ending.items()}
         return Outcome(self._view(offset, distance), reward, over, np.zeros_like(over), done, info)

@@ -7,8 +7,8 @@ from tests.fakes.harness import run
 ONE = np.ones(1, bool)
 
 
-def staged(positions, headings, sides=2, health=2):
-    params = SkirmishParams(sides, len(positions) // sides, health, ticks=3)
+def staged(positions, headings, sides=2, health=2, pooled=0):
+    params = SkirmishParams(sides, len(positions) // sides, health, 3, pooled)
     game = Skirmish(1, np.random.default_rng(0), params)
     game.reset(ONE)
     game.radius, game.position[0], game.heading[0] = 99, positions, headings
@@ -31,6 +31,11 @@ def test_only_the_nearest_foe_is_hit_and_no_ally():
     game = staged([0, 0.2, 0.8, 0.5], [1, 1j, 1j, 1j])
     stand(game)
     assert game.health.tolist() == [[2, 2, 2, 1]]
+
+
+def test_allies_split_the_pooled_share_of_their_pay():
+    game = staged([0, 0.2, 0.8, 0.5], [1, 1j, 1j, 1j], pooled=0.5)
+    assert stand(game).reward.tolist() == [[0.375, 0.125, -0.0625, -0.1875]]
 
 
 def test_an_agent_turns_then_moves_and_sees_others_in_its_own_frame():

@@ -1,3 +1,3 @@
 envs: 128
-steps: 1000000
+steps: 600000
 test_episodes: 128

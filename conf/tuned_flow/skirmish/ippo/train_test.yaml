@@ -1,3 +1,3 @@
 envs: 64
-steps: 1000000
+steps: 500000
 test_episodes: 128
