@@ -4,6 +4,7 @@ python benchmarks/learning.py [TASK ...] [--seeds 0 1 2] [--jobs 2]
 """
 
 import argparse
+import shlex
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
@@ -16,23 +17,59 @@ UNSEEN = 1000  # added to the seed of a test
 
 
 class Check(NamedTuple):
-    """A test of the trained run, which `{run}` stands for in `line`."""
+    """A test of the trained run, with overrides of its own."""
 
     figure: str
     goal: str
-    line: str = "team=saved team.load={run} flow.test_episodes=100"
+    line: str = "flow.test_episodes=300"
 
 
-CARTPOLE = "env=gymnasium env.id=CartPole-v1"
-MPE2 = "team=saved team.load={run} env=pettingzoo flow.test_episodes=300 env.id=mpe2."
+CARTPOLE, PUZZLE = "env=gymnasium env.id=CartPole-v1", "env=gymnasium env.id=my_puzzles:"
+MPE2 = "env=pettingzoo env.id=mpe2.simple_spread_v4 flow.test_episodes=300"
+MANY = "flow.test_episodes=2000 flow.envs=200"
+MAZE = "--config-dir my_conf env=maze team=ippo +guide.gamma=0.9 +walker.gamma=0.5"
 TASKS = {
     "spread-mappo": (
         "env=spread team=mappo flow.steps=3000000",
-        [Check("red/return", ">= -10.5", f"{MPE2}simple_spread_v4")],
+        [Check("red/return", ">= -10.5", MPE2)],
     ),
     "cartpole-dqn": (f"{CARTPOLE} team=dqn", [Check("red/return", ">= 475")]),
     "cartpole-ippo": (f"{CARTPOLE} team=ippo", [Check("red/return", ">= 475")]),
+    "speaker_listener": ("env=speaker_listener team=mappo", [Check("red/return", ">= -15")]),
+    "skirmish": (
+        "env=skirmish team=mappo",
+        [
+            Check("red/win_rate", ">= 0.95 against random", f"{MANY} team@blue=random"),
+            Check("red/win_rate", "> 0.5 against scripted", f"{MANY} team@blue=scripted"),
+        ],
+    ),
+    "courier": (
+        "env=courier team=mappo team@blue=random",
+        [Check("red/win_rate", ">= 0.95", MANY)],
+    ),
+    "echo": (
+        f"{PUZZLE}Echo team=ippo flow.steps=100000",
+        [
+            Check("red/return", "within a tenth of random play's, from 0", MANY),
+            Check("red/return", "none: this is random play", f"{MANY} team@red=random"),
+        ],
+    ),
+    "maze": (f"{MAZE} flow.steps=100000", [Check("guide/info/arrived_last", "1")]),
 }
+for learner in ("dqn", "ippo"):
+    TASKS[f"tictactoe-{learner}-first"] = (
+        f"env=tictactoe team={learner} team@blue=random",
+        [Check("red/win_rate", ">= 0.9", MANY)],
+    )
+    TASKS[f"tictactoe-{learner}-second"] = (
+        f"env=tictactoe team={learner} team@red=random",
+        [Check("red/win_rate", "<= 0.05", MANY)],
+    )
+    for memory, goal in (("true", "1"), ("false", "about 0")):
+        TASKS[f"cue-{learner}-{memory}"] = (
+            f"{PUZZLE}Cue team={learner} team.recurrent={memory} flow.steps=30000",
+            [Check("red/return", goal, MANY)],
+        )
 
 
 def measure(task: str, seed: int, folder: Path) -> str:
@@ -40,8 +77,9 @@ def measure(task: str, seed: int, folder: Path) -> str:
     trained = marl_run(f"{line} seed={seed}", folder / "train")
     findings = [f"{task}, seed {seed}: {trained['steps']:,} steps in {trained['seconds']:.0f} s"]
     for index, check in enumerate(checks):
-        played = check.line.format(run=f"\"'{folder / 'train'}'\"")
-        tested = marl_run(f"flow=evaluate {played} seed={seed + UNSEEN}", folder / f"test{index}")
+        load = shlex.quote(f"team.load='{folder / 'train'}'")
+        played = f"flow=evaluate team=saved {load} {check.line}"
+        tested = marl_run(f"{played} seed={seed + UNSEEN}", folder / f"test{index}")
         team, name = check.figure.split("/", 1)
         value = tested["teams"][team]["test"][name]
         findings.append(f"{check.figure} {value:.4g} (goal {check.goal})")
