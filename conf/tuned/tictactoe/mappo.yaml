@@ -1,0 +1,1 @@
+defaults: [/tuned/tictactoe/ippo@_here_]
