@@ -10,6 +10,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import mpe2  # noqa: F401  (it registers its games)
 import pettingzoo
 from command import marl_run
 

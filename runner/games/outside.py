@@ -1,5 +1,6 @@
 """Batches games that are written one copy at a time, such as PettingZoo's and Gymnasium's."""
 
+import logging
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
@@ -15,6 +16,8 @@ from runner.core.spec import Spec
 from runner.core.trees import Array, Tree
 from runner.core.view import Outcome, View
 from runner.games.seat import Seat, entry, write
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -138,12 +141,25 @@ class OutsideGame:
             elif agent in self.seats:
                 self.seats[agent].show_last(row, obs)
         if self._state_layout and (state := self._state_in(tick)) is not None:
-            write(self._state_layout, self._state_layout.flatten(self._state), row, state, "state")
+            try:
+                write(
+                    self._state_layout, self._state_layout.flatten(self._state), row, state, "state"
+                )
+            except RunError:
+                if self._state_is_observed or self.copies[0].spec.state_space is not None:
+                    raise
+                if (
+                    not self._state_varies
+                ):  # no space was promised, so the game is within its rights
+                    log.warning(
+                        "The game's state changes its shape. Critics see the last that fits."
+                    )
+                self._state_varies = True
 
     def _state_space(self) -> Space | None:
         """That of an entry in the observations, the declared one, or one to fit what is given."""
         given = [seat.state_space for seat in self.seats.values() if seat.state_space is not None]
-        self._state_is_observed = bool(given)
+        self._state_is_observed, self._state_varies = bool(given), False
         if given or self.copies[0].spec.state_space is not None:
             return given[0] if given else self.copies[0].spec.state_space
         state = self._state_in(self.copies[0].reset(0))

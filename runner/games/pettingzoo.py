@@ -34,12 +34,7 @@ class PettingZoo(OutsideGame):
 class PettingZooCopy:
     def __init__(self, env: Any, turn_based: bool) -> None:
         self.env = env
-        env.reset(seed=0)
-        # Games inherit a `state` that only raises, and some declare a space for it all the same.
-        try:
-            self.has_state = env.state() is not None
-        except NotImplementedError:
-            self.has_state = False
+        self.has_state = _has_state(env)
         self.spec = Spec(
             {agent: env.observation_space(agent) for agent in env.possible_agents},
             {agent: env.action_space(agent) for agent in env.possible_agents},
@@ -114,6 +109,17 @@ def _flagged(flags: Mapping[Any, Any], spec: Spec) -> set[Hashable]:
     return {agent for agent in spec.agents if flags.get(agent)}
 
 
+def _has_state(env: Any) -> bool:
+    """Games inherit a `state` that only raises, or cover it with an attribute of their own."""
+    declared = getattr(env, "state_space", None) is not None
+    env.reset(seed=0)
+    try:
+        state = env.state()
+    except NotImplementedError if declared else Exception:
+        return False
+    return state is not None if declared else isinstance(state, np.ndarray)
+
+
 def _dicts(result: Any, method: str, names: tuple[str, ...]) -> tuple[Any, ...]:
     parts = unpack(result, method, names)
     for name, part in zip(names, parts, strict=True):
@@ -142,6 +148,8 @@ def _open(apis: tuple[Any, ...], name: str, args: dict[str, Any]) -> Any:
     """`env.id` is a registry id, a module or a callable. The first of `apis` is preferred."""
     if is_reference(name):
         return resolve(name, "env.id")(**args)
+    if name.startswith("mpe/"):
+        import_module("mpe2", f"env.id={name}")  # which registers them
     for api in apis:
         try:
             entry = pettingzoo.spec(api, name)

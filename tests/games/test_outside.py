@@ -82,6 +82,7 @@ def test_the_games_own_verdict_beats_the_returns():
         ("env=gymnasium env.id=MountainCar-v0 +env.args.max_episode_steps=7", 1, 7),
         ("env=pettingzoo env.id=mpe2.simple_tag_v4 +env.args.max_cycles=6", 2, 6),
         ("env=pettingzoo env.id=mpe2.simple_spread_v4:env +env.args.max_cycles=2", 3, 6),
+        ("env=pettingzoo env.id=classic/rps-v2 +env.args.max_cycles=5", 2, 5),
         ("env=pettingzoo env.id=classic/tictactoe-v3 env.max_steps=4", 2, 4),
     ],
 )
