@@ -14,7 +14,7 @@ from runner.core.errors import RunError
 from runner.core.options import GameOptions
 from runner.core.protocols import Game
 from runner.core.share import Share
-from runner.core.trees import Array, Tree, tree_leaves
+from runner.core.trees import Array, Tree, tree_leaves, widen
 from runner.core.view import Outcome, View
 from runner.data.episodes import Episodes, InfoFigure, Tally
 from runner.hosts.protocol import Host
@@ -59,7 +59,7 @@ class Platform:
         with _in_game(clock):
             outcome = check_outcome(self.game.step(actions, self.live), self.game.spec, self.live)
         outcome, cut = self._settle(outcome)
-        self._check_numbers(outcome.view, outcome.reward, clock)
+        self._check_numbers(outcome.view, outcome.view.alive, outcome.reward, clock)
         for name, host in self.hosts.items():
             own = self.shares[name].outcome(outcome)
             self._views[name] = own.view
@@ -128,15 +128,15 @@ class Platform:
     def _restart(self, rows: Array, clock: Clock) -> View:
         with _in_game(clock):
             view = check_view(self.game.reset(rows), self.game.spec, len(rows))
-        self._check_numbers(view, None, clock)
+        self._check_numbers(view, view.alive & rows[:, None], None, clock)
         return view
 
     def _show(self, view: View, first: Array) -> None:
         self._view = view = replace(view, first=first, test=self.test)
         self._views = {name: share.view(view) for name, share in self.shares.items()}
 
-    def _check_numbers(self, view: View, reward: Array | None, clock: Clock) -> None:
-        """NaN would spread through a learner's weights without a sound."""
+    def _check_numbers(self, view: View, alive: Array, reward: Array | None, clock: Clock) -> None:
+        """NaN would spread through a learner's weights. Where nobody is `alive`, it becomes 0."""
         spec = self.game.spec
         found: list[tuple[str, Sequence[int], Array | None]]
         found = [("reward", range(len(spec.agents)), reward)]
@@ -146,7 +146,14 @@ class Platform:
         for what, columns, array in found:
             if array is None or array.dtype.kind != "f" or np.isfinite(array).all():
                 continue
-            where = np.argwhere(~np.isfinite(array))[0]
+            wrong = ~np.isfinite(array)
+            if what != "reward":
+                counts = widen(alive[:, columns] if columns else alive.sum(1) > 0, array)
+                if not (wrong & counts).any():
+                    array[wrong] = 0
+                    continue
+                wrong &= counts
+            where = np.argwhere(wrong)[0]
             whose = ""
             if columns:
                 column = columns[where[1]]

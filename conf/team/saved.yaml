@@ -2,5 +2,5 @@
 algorithm: runner.algorithms.saved->Saved
 load: null        # a run folder or a policy file
 learn: false      # it cannot
-explore: false    # whether it explores while the others train
+explore: false    # whether it explores while the others train, as at the end of its schedule
 test_mode: null   # greedy or sample; null: as it was stored

@@ -31,6 +31,8 @@ from runner.nets.distribution import NEVER, Table, best_only, pick
 from runner.nets.network import Network, tensors
 from runner.nets.optimizer import Optimizer
 
+LATEST = Clock(2**62, 2**62, 2**62, budget=1.0)
+
 
 @dataclass(frozen=True)
 class QParams(LearningParams):
@@ -77,7 +79,7 @@ class GreedyActor(Actor):
     def __init__(self, group: Group, codec: ObservationCodec, params: QParams) -> None:
         super().__init__()
         self.table, self.duelling = Table(group.actions), params.duelling
-        self.epsilon = params.epsilon(Clock())
+        self.epsilon = params.epsilon(LATEST)  # a stored policy keeps it; a team sets its own
         outputs = group.actions.width + params.duelling
         self.network = Network([codec], outputs, len(group.agents), params, 0.1)
 

@@ -10,6 +10,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from runner.core.errors import InputError, nearest, suggest
+from runner.core.teams import COLOURS
 
 COMPOSITION_ERRORS = (HydraException, OmegaConfBaseException, YAMLError, ValueError, OSError)
 
@@ -25,9 +26,11 @@ def explain(
             return InputError(f"There is no config {option}. Check --config-name and --config-dir.")
         line = next((o for o in overrides if o.endswith(f"={option}")), f"{group}={option}")
         hint = suggest(option, loader.get_group_options(group))
-        return InputError(f"{line}: {group} has no option {option}. {hint}")
+        return InputError(f"{line}: {group} has no option {option}.yaml. {hint}")
     if match := re.search(r"Could not override '(.+?)'", text):
         line = next((o for o in overrides if o.partition("=")[0] == match[1]), match[1])
+        if match[1] == "schedule":
+            return InputError(f"{line}: say which rate follows it: +schedule@TEAM.KEY{line[8:]}.")
         if merged is None:
             return InputError(
                 f"{line}: the config has no such choice yet. Write +{line} to add it."
@@ -46,6 +49,9 @@ def explain(
         )
     if match := re.search(r"Config group override must be a string", text):
         return InputError("An option of env, team, flow or schedule must be a name. See --help.")
+    if isinstance(error, UnicodeDecodeError):
+        start = error.object[:40].decode(errors="replace")
+        return InputError(f"The config file that begins {start!r} is not UTF-8. Save it as that.")
     cause = f": {error.__cause__}" if isinstance(error.__cause__, OmegaConfBaseException) else ""
     return InputError(one_line(text + cause))
 
@@ -59,6 +65,10 @@ def one_line(text: str) -> str:
     return " ".join(kept).lstrip(": ").replace("full_key:", "at")
 
 
+def _has(node: object, key: str) -> bool:
+    return isinstance(node, DictConfig) and key in node.keys()  # noqa: SIM118
+
+
 def _unknown_key(key: str, line: str, merged: DictConfig) -> str:
     node, path = merged, []
     for name in key.split("."):
@@ -68,7 +78,13 @@ def _unknown_key(key: str, line: str, merged: DictConfig) -> str:
             break
         node = child
         path.append(name)
-    match = nearest(name, known)
+    match, value = nearest(name, known), line.partition("=")[2]
+    if key in COLOURS:
+        return f"there is no such key. Did you mean team@{key}={value}?"
+    if homes := [top for top, own in merged.items_ex(False) if _has(own, key) and top != "hydra"]:
+        return f"there is no such key. Did you mean {homes[0]!s}.{key}?"
+    if key == "env.id":
+        return "this game has no id. Add env=pettingzoo, gymnasium, openspiel or vmas."
     if match == name:
         return f"{'.'.join([*path, name])} is a single value, and has no keys under it."
     if match:

@@ -26,7 +26,7 @@ Common keys:
   flow.steps, flow.envs     the budget, and the number of game copies
   flow.test_every           steps between tests, of flow.test_episodes each
   env.teams                 auto, one, each, or {name:[agent patterns],...}
-  hydra.run.dir             the run's folder, instead of a new one under outputs/"""
+  hydra.run.dir             the run's folder, instead of a new one; hydra.sweep.dir with -m"""
 
 
 def help_text(loader: ConfigLoader) -> str:

@@ -22,7 +22,7 @@ def run_job(config: DictConfig) -> float | None:
     hydra = HydraConfig.get()
     path = Path(hydra.runtime.output_dir)
     try:
-        experiment = _experiment(config, hydra.runtime.choices)
+        experiment = _experiment(config, hydra)
     except BaseException:
         with suppress(OSError):
             path.rmdir()  # Hydra has made it, unless it has something in it
@@ -67,13 +67,13 @@ class CheckingLoader(Loader):
             with open_dict(task):
                 del task["hydra"]
             try:
-                _experiment(task, config.hydra.runtime.choices).close()
+                _experiment(task, config.hydra).close()
             except InputError as error:
                 raise InputError(f"In the job {' '.join(sweep_overrides)}: {error}") from None
         return config
 
 
-def _experiment(config: DictConfig, choices: Any) -> "Experiment":
+def _experiment(config: DictConfig, hydra: Any) -> "Experiment":
     try:
         plain: Any = OmegaConf.to_container(config, resolve=True)
     except OmegaConfBaseException as error:
@@ -81,8 +81,9 @@ def _experiment(config: DictConfig, choices: Any) -> "Experiment":
     # Last, so that a user's platform.py or random.py does not take the place of Python's own.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
-    from runner.flows.experiment import Experiment  # only now, because it imports torch
+    from runner.flows.experiment import Composition, Experiment  # only now: it imports torch
 
-    groups = {key: key.split("@")[0] for key, option in choices.items() if option}
-    tuned = [f"{group}/{choices[key]}" for key, group in groups.items() if group in TUNED]
-    return Experiment(plain, choices.get("env"), sorted(set(tuned)))
+    choices = hydra.runtime.choices
+    picks = [(*key.partition("@"), option) for key, option in choices.items() if option]
+    tuned = {key: f"{group}/{option}" for group, _, key, option in picks if group in TUNED}
+    return Experiment(plain, Composition(choices.get("env"), tuned, typed(hydra)))

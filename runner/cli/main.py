@@ -56,6 +56,8 @@ def _dispatch(arguments: argparse.Namespace) -> None:
     elif arguments.info:
         hydra.show_info(arguments.info, name, overrides)
     elif arguments.multirun or hydra.get_mode(name, overrides) == RunMode.MULTIRUN:
+        if any(line.startswith("hydra.run.dir=") for line in overrides):
+            raise InputError("hydra.run.dir is not for a sweep. Set hydra.sweep.dir instead.")
         hydra.multirun(name, run_sweep_job, [*overrides, "hydra.mode=MULTIRUN"])
     else:
         _run_alone(hydra, name, overrides)
@@ -71,7 +73,12 @@ def _run_alone(hydra: Hydra, name: str, overrides: list[str]) -> None:
         except Exception as error:
             errors.append(error)
 
-    hydra.run(name, job, overrides)
+    try:
+        hydra.run(name, job, overrides)
+    except OSError as error:  # Hydra makes the folder
+        raise InputError(
+            f"Cannot make {error.filename}: {error.strerror}. Set hydra.run.dir."
+        ) from None
     if errors:
         raise errors[0]
 

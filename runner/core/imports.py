@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import importlib.util
+import pkgutil
 import re
 import sys
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from runner.core.errors import InputError, suggest
+from runner.core.errors import InputError, did_you_mean, suggest
 
 # Packages that an extra of this distribution installs.
 EXTRAS = dict.fromkeys(["mpe2", "pygame", "lbforaging", "rware", "pyspiel"], "envs")
@@ -74,9 +75,12 @@ def import_module(name: str, source: str) -> ModuleType:
         refuse_missing_extra(error, source)
         if not f"{name}.".startswith(f"{error.name}."):
             raise
+        package, _, missing = str(error.name).rpartition(".")
+        beside = pkgutil.iter_modules(getattr(sys.modules.get(package), "__path__", [Path.cwd()]))
+        hint = did_you_mean(missing, [module.name for module in beside])
         raise InputError(
-            f"{source}: there is no module {error.name}. Check the spelling, install it, put it "
-            "in the working folder, or name its file as path/to/file.py:Name."
+            f"{source}: there is no module {error.name}. {hint}Check the spelling, install it, "
+            "put it in the working folder, or name its file as path/to/file.py:Name."
         ) from None
 
 
@@ -84,7 +88,7 @@ def refuse_missing_extra(error: BaseException | None, source: str) -> None:
     """Give the install command if `error`, or what caused it, is the lack of an extra."""
     while error is not None:
         package = (error.name or "").split(".")[0] if isinstance(error, ImportError) else ""
-        if package in EXTRAS:
+        if package in EXTRAS and sys.modules.get(package) is None:
             raise InputError(
                 f"{source} needs the package {package}, which is not installed. In the "
                 f'marl-run source folder, run: pip install ".[{EXTRAS[package]}]"'

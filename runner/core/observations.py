@@ -9,6 +9,7 @@ from runner.core.spaces import UNBOUNDED, Layout, Leaf, Space
 from runner.core.trees import Array, Tree, tree_map, widen
 
 SMALLEST_SIDE = 8  # of an image; anything smaller is as well flattened
+SMALLEST_PICTURE = 32  # an image with a shorter side may be a table, in which every cell counts
 
 
 class Encoded(NamedTuple):
@@ -68,6 +69,8 @@ class ObservationCodec(Layout):
     def _pixels(self, images: Array) -> Array:
         """Channels first, and only every few pixels of a side that is too long."""
         images = _channels_first(images)
+        if min(images.shape[2:]) < SMALLEST_PICTURE:
+            return images
         down, across = (math.ceil(side / self.longest_side) for side in images.shape[2:])
         return images[..., ::down, ::across]
 

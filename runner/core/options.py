@@ -23,4 +23,4 @@ class GameOptions:
     teams: Literal["auto", "one", "each"] | dict[str, list[str] | str] = "auto"
     # Finite, because two untrained greedy players can play some games for ever.
     max_steps: Count | None = 2000
-    verdict: str = "won"  # the info in which the game says who won
+    verdict: str = "won"  # the info that is true for each agent who has won

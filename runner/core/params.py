@@ -5,6 +5,7 @@ import inspect
 import json
 import typing
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeAlias, TypeVar
 
@@ -12,7 +13,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from runner.core.errors import InputError, ParamError, suggest
 from runner.core.imports import is_reference, resolve
-from runner.core.schedules import KINDS, Constant, Schedule
+from runner.core.schedules import KINDS, Constant, Ramp, Schedule
 
 T = TypeVar("T")
 Entry: TypeAlias = str | dict[str, Any]  # of a list of classes: see `named_in`
@@ -98,11 +99,17 @@ def named_in(entry: Entry, key: str, role: str) -> tuple[Any, Section]:
 
 
 def _parameters(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    try:
-        signature = inspect.signature(factory, eval_str=True)
-    except NameError:  # an annotation names something that is imported for type checkers only
-        signature = inspect.signature(factory)
-    return {k: p for k, p in signature.parameters.items() if p.kind != p.VAR_POSITIONAL}
+    """Annotations that are text are resolved one by one, as some may be for type checkers only."""
+    function = getattr(factory, "__init__", factory) if isinstance(factory, type) else factory
+    names = getattr(inspect.unwrap(function), "__globals__", {})
+    parameters = {}
+    for name, parameter in inspect.signature(factory).parameters.items():
+        if isinstance(parameter.annotation, str):
+            with suppress(NameError, AttributeError, SyntaxError):
+                parameter = parameter.replace(annotation=eval(parameter.annotation, names))
+        if parameter.kind != parameter.VAR_POSITIONAL:
+            parameters[name] = parameter
+    return parameters
 
 
 def _arguments(
@@ -180,11 +187,16 @@ def _schedule(value: Any, number: Any, key: str) -> Schedule:
             f"pick one with +schedule@{key}=linear. {suggest(kind, KINDS)}"
         )
     factory = KINDS.get(kind) or resolve(kind, f"{key}.schedule")
-    schedule = build(factory, Section(key, value).part(["schedule"])[1])
+    # YAML files merge, so a ramp that this one replaces leaves its keys behind.
+    left = {field.name for field in dataclasses.fields(Ramp)} - set(_parameters(factory))
+    schedule = build(factory, Section(key, value).part(["schedule", *left])[1])
     if not isinstance(schedule, Schedule):
         raise InputError(
             f"{key}.schedule={kind} is not a schedule. Derive it from runner.Schedule."
         )
     for extreme in schedule.extremes():
-        convert(extreme, number, f"The schedule reaches {key}")
+        try:
+            convert(extreme, number, key)
+        except InputError as error:
+            raise InputError(f"{error} Its schedule reaches that value.") from None
     return schedule

@@ -54,14 +54,14 @@ class Layout:
         self.space = space
         self.leaves = tuple(_leaves(space, ()))
 
-    def flatten(self, tree: Tree) -> list[Any]:
+    def flatten(self, tree: Tree, batched: bool = True) -> list[Any]:
         """The value of each leaf. Raises `ValueError` if the tree lacks one."""
         values = []
         for leaf in self.leaves:
             value = tree
             try:
                 for key in leaf.path:
-                    if isinstance(value, np.ndarray) and value.ndim > 1:
+                    if batched and isinstance(value, np.ndarray) and value.ndim > 1:
                         raise TypeError  # it could be indexed, but along the copies
                     value = value[key]
             except (LookupError, TypeError):

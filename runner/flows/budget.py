@@ -35,6 +35,14 @@ class Budget:
         """The share of the budget that is nearest to its end."""
         return min(max(clock.budget, seconds / self.seconds if self.seconds else 0.0), 1.0)
 
+    def first_spent(self, clock: Clock) -> str | None:
+        """At the end of a run that had several budgets: the one that ended it."""
+        caps = {
+            name: cap for name in ("steps", "episodes", "seconds") if (cap := getattr(self, name))
+        }
+        spent = (f"{name}={cap}" for name, cap in caps.items() if getattr(clock, name, cap) >= cap)
+        return next(spent) if len(caps) > 1 else None
+
 
 class Cadence:
     """A trigger that counts in the flow's unit. With `every="auto"`, it fires `times` in a run."""

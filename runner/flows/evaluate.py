@@ -43,4 +43,4 @@ class Evaluate:
         self.judge.review(self.tester.play(Clock(budget=1.0), report), run)
 
     def conclude(self) -> float | None:
-        return self.judge.conclude(self.tester.offered)
+        return self.judge.conclude(self.tester.offered, self.tester.arena.options.verdict)

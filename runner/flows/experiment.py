@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -30,18 +31,27 @@ class Flow(Protocol):
         """Warn of what looked wrong, and return the objective."""
 
 
+@dataclass(frozen=True)
+class Composition:
+    """How a config came about."""
+
+    game: str | None = None  # the option of `env`
+    tuned: Mapping[str, str] = field(default_factory=dict)  # the file taken, by the key it sets
+    typed: Sequence[str] = ()
+
+
 class Experiment:
     """Building one checks the whole config, by building the game, the teams and the flow."""
 
-    def __init__(
-        self, config: Mapping[str, Any], game_name: str | None = None, tuned: Sequence[str] = ()
-    ) -> None:
-        """`game_name` is the option of `env` that was picked; `tuned`, the tuned files taken."""
+    def __init__(self, config: Mapping[str, Any], composition: Composition | None = None) -> None:
+        self.composition = composition = composition or Composition()
         self.machine, _ = Section("", config).take(Machine)
         self.machine.set_up()
         self.config = {**config, "device": self.machine.resolved_device}
-        self.origin = {"env_name": game_name, "env": config.get("env"), "tuned": list(tuned)}
         self.arena = Arena(config, self.machine)
+        self._read = {"flow", *(recipe.params.key for recipe in self.arena.recipes.values())}
+        tuned = sorted({file for key, file in composition.tuned.items() if key in self._read})
+        self.origin = {"env_name": composition.game, "env": config.get("env"), "tuned": tuned}
         try:
             named, params = section(config, "flow").part(["loop"])
             factory = resolve(named.values.get("loop"), "flow.loop")
@@ -92,9 +102,22 @@ class Experiment:
         run.terminal.introduce({name: (host.spec, _player(host)) for name, host in hosts.items()})
         if self.origin["tuned"]:
             run.terminal.say(f"Tuned settings: {', '.join(self.origin['tuned'])}")
+        for line in self.composition.typed:
+            if line.lstrip("+").startswith("team.") and "team" not in self._read:
+                log.warning("%s has no effect: every team has an algorithm of its own.", line)
         for name, host in hosts.items():
-            if host.recipe.loaded is not None:
-                run.terminal.say(f"Team {name} has loaded {host.recipe.loaded.source}")
+            if (loaded := host.recipe.loaded) is not None:
+                run.terminal.say(f"Team {name} has loaded {loaded.source}")
+                then, now = (
+                    [g["agents"] for g in gs] for gs in (loaded.groups, host.spec.describe())
+                )
+                if then != now and list(map(sorted, then)) == list(map(sorted, now)):
+                    log.warning(
+                        "Team %s was stored with its agents in the order %s. A policy goes by "
+                        "place, not by id, so they have swapped roles.",
+                        name,
+                        then,
+                    )
             if host.learns and not hasattr(host.team, "weights"):
                 log.warning("Team %s has no method weights, so it will not be stored.", name)
 

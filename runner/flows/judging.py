@@ -1,5 +1,6 @@
 """What follows a test: the objective, the target, the teams' events and users' callbacks."""
 
+import inspect
 import logging
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -11,6 +12,7 @@ from typing import Any, Literal
 from runner.core.clock import Clock
 from runner.core.errors import InputError, ParamError, RunError, TargetMissedError, suggest
 from runner.core.imports import is_reference, resolve
+from runner.core.options import GameOptions
 from runner.core.params import Entry, build, named_in, show
 from runner.core.protocols import Event
 from runner.core.ranges import Count
@@ -70,6 +72,10 @@ class Judge:
         self._function = None
         if is_reference(self.objective):
             self._function = resolve(self.objective, "flow.objective")
+            try:
+                inspect.signature(self._function).bind({})
+            except TypeError:
+                raise ParamError("objective", "should take one argument, the results") from None
         else:
             names = [*FIGURES, *(figure.tag for figure in infos)]
             known = [f"{team}/{name}" for team in hosts for name in names]
@@ -125,12 +131,14 @@ class Judge:
         run.record(figures)
         return improved
 
-    def conclude(self, offered: set[str]) -> float | None:
+    def conclude(self, offered: set[str], verdict: str) -> float | None:
         """The objective, for a sweeper. `offered` are the infos that the game has given."""
-        for figure in map(InfoFigure.parse, self.params.infos):
-            if figure.name not in offered:
-                hint = suggest(figure.name, offered) or "It gave none."
-                log.warning("flow.infos: the game gave no number %s. %s", figure.name, hint)
+        asked = {InfoFigure.parse(text).name: "flow.infos" for text in self.params.infos}
+        asked |= {} if verdict == GameOptions.verdict else {verdict: "env.verdict"}
+        for name, key in asked.items():
+            if name not in offered:
+                hint = suggest(name, offered) or "It gave none."
+                log.warning("%s: the game gave no number %s. %s", key, name, hint)
         if self.params.require_target and not self.reached:
             best = "never measured" if self.best is None else f"{self.best:.6g} at best"
             raise TargetMissedError(

@@ -35,8 +35,9 @@ class TrainTestParams(JudgingParams, Budget):
     def __post_init__(self) -> None:
         JudgingParams.__post_init__(self)
         Budget.__post_init__(self)
-        if self.target is not None and not self.test_episodes:
-            raise ParamError("target", "cannot be reached without tests. Raise flow.test_episodes")
+        for name in ("target", "callbacks"):
+            if getattr(self, name) not in (None, ()) and not self.test_episodes:
+                raise ParamError(name, "is of no use without tests. Raise flow.test_episodes")
 
 
 class TrainTest:
@@ -68,6 +69,8 @@ class TrainTest:
                 self._advance(run)
                 run.show(spent)
             else:
+                if first := self.params.first_spent(run.clock):
+                    run.terminal.say(f"The first budget to be spent was flow.{first}.")
                 self._log(run)
                 self._test(run, spent)
                 return
@@ -109,4 +112,6 @@ class TrainTest:
             if host.learns and not host.updates:
                 log.warning("Team %s reported no update. It may need a larger budget.", name)
         offered = self.tester.offered if self.tester else set()
-        return self.judge.conclude(self.platform.tally.offered | offered)
+        return self.judge.conclude(
+            self.platform.tally.offered | offered, self.arena.options.verdict
+        )

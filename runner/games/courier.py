@@ -103,6 +103,7 @@ class Courier:
         self.active[mover] = ~stranded
         self.score[copies, self.colour[mover[1]]] += delivered
         self._put_back(copies[dropped], load[dropped])
+        this_round = 1 + self.turn[:, None] // len(self.colour)
         upcoming = (mover[1][:, None] + 1 + np.arange(len(self.colour))) % len(self.colour)
         self.turn[copies] += 1 + self.active[copies[:, None], upcoming].argmax(1)
 
@@ -116,7 +117,7 @@ class Courier:
         ending = {
             "won": won,
             "draw": ~decided[:, None],
-            "time_to_win": np.where(won, np.ceil(rounds)[:, None], np.nan),
+            "time_to_win": np.where(won, this_round, np.nan),
             "delivered": self.score[:, self.colour],
         }
         info = {name: np.where(over, value, np.nan) for name, value in ending.items()}

@@ -10,8 +10,9 @@ from runner.core.errors import InputError, RunError, did_you_mean
 from runner.core.imports import import_module, is_reference, resolve
 from runner.core.spec import Spec
 from runner.games.opening import WrappedParams, open_game
-from runner.games.outside import OutsideGame, Tick, unpack
+from runner.games.outside import OutsideGame, unpack
 from runner.games.seat import MASK
+from runner.games.tick import Tick
 
 AGENT = "agent"
 REGISTRARS = {"Foraging-": "lbforaging", "rware-": "rware"}  # by how their ids begin

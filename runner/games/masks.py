@@ -14,7 +14,7 @@ class MaskReader:
     """A mask is nested like the action space, or is all its discrete parts in one row.
 
     A nested one may leave parts out, and may mask a MultiBinary as Gymnasium does: an element
-    must be 0 at 0, must be 1 at 1, and is free at 2.
+    must be 0 at 0, must be 1 at 1, and is free at 2. Booleans say which may be 1.
     """
 
     def __init__(self, actions: Layout) -> None:
@@ -71,7 +71,7 @@ def _fitted(leaf: Leaf | None, width: int, mask: Any) -> Any:
     flat = _is_nested(mask) and [np.ravel(part) for part in tree_leaves(mask)]
     row = np.concatenate(flat) if flat else np.ravel(mask)
     if leaf is not None and leaf.binary and len(row) == leaf.size:
-        return np.stack([row != 1, row != 0], axis=1).ravel()
+        return np.stack([(row != 1) | (row.dtype == bool), row != 0], axis=1).ravel()
     if len(row) != width:
         raise ValueError(
             f"{(leaf and leaf.label) or 'it'} has {len(row)} entries for {width} choices"

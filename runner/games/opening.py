@@ -41,6 +41,11 @@ def open_game(params: OutsideParams, opener: Callable[..., Any]) -> Any:
         wrapper, args = named_in(entry, f"env.wrappers.{index}", "wrapper")
         with _blaming(f"{args.key}={show(entry)}", "cannot wrap the game", "the wrapper's"):
             env = wrapper(env, **deepcopy(args.values))
+        if hasattr(env, "obs_rms"):
+            raise InputError(
+                f"{args.key}={show(entry)} keeps statistics that neither tests nor stored policies "
+                "would have. Remove it: team.normalize=running does its job."
+            )
     return env
 
 

@@ -14,9 +14,11 @@ from runner.core.errors import InputError, did_you_mean
 from runner.core.imports import import_module
 from runner.core.spec import Spec
 from runner.games.opening import OutsideParams, open_game
-from runner.games.outside import OutsideGame, Tick
+from runner.games.outside import OutsideGame
 from runner.games.seat import MASK
+from runner.games.tick import Tick
 
+SEED = "rng_seed"  # the parameter of a game that draws for itself
 NO_MOVE = -1  # for a player who has none at a simultaneous node
 
 
@@ -33,6 +35,7 @@ class OpenSpiel(OutsideGame):
             raise InputError(f"env.id={params.id} is a mean-field game. Pick one with players.")
         both = "information_state", "observation"
         offered = [name for name in both if getattr(kind, f"provides_{name}_tensor")]
+        offered = [name for name in offered if getattr(game, f"{name}_tensor_shape")()]
         if not offered or params.observe not in ("auto", *offered):
             mend = f"Set env.observe={offered[0]}" if offered else "Pick a game that has one"
             raise InputError(
@@ -46,15 +49,17 @@ class OpenSpielCopy:
     def __init__(self, game: Any, tensor: str) -> None:
         self.game, self.tensor = game, f"{tensor}_tensor"
         self.players = [f"player_{i}" for i in range(game.num_players())]
-        self.shape = tuple(getattr(game, f"{self.tensor}_shape")())
+        size = getattr(game, f"{self.tensor}_size")()
         self.spec = Spec(
-            dict.fromkeys(self.players, spaces.Box(-np.inf, np.inf, self.shape)),
+            dict.fromkeys(self.players, spaces.Box(-np.inf, np.inf, (size,))),
             dict.fromkeys(self.players, spaces.Discrete(game.num_distinct_actions())),
             turn_based=game.get_type().dynamics.name == "SEQUENTIAL",
         )
 
     def reset(self, seed: int) -> Tick:
-        self.rng = np.random.default_rng(seed)
+        self.rng, kind = np.random.default_rng(seed), self.game.get_type()
+        if kind.chance_mode.name == "SAMPLED_STOCHASTIC" and SEED in kind.parameter_specification:
+            self.game = _open(kind.short_name, self.game.get_parameters() | {SEED: seed})
         self.state, self.paid = self.game.new_initial_state(), [0.0] * len(self.players)
         self._play_chance()
         return self._report({})
@@ -88,7 +93,7 @@ class OpenSpielCopy:
                 mask = np.zeros(self.game.num_distinct_actions(), bool)
                 mask[legal] = True
                 seen = np.array(getattr(state, self.tensor)(mover), np.float32)
-                obs[players[mover]], info[players[mover]] = seen.reshape(self.shape), {MASK: mask}
+                obs[players[mover]], info[players[mover]] = seen, {MASK: mask}
         return Tick(obs, info, list(obs), players, reward)
 
 

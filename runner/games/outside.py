@@ -1,38 +1,20 @@
 """Batches games that are written one copy at a time, such as PettingZoo's and Gymnasium's."""
 
-import logging
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Protocol
 
 import numpy as np
-from gymnasium import spaces
 
 from runner.core.errors import RunError
 from runner.core.seeds import draw_seed
-from runner.core.spaces import Layout, Space
 from runner.core.spec import Spec
 from runner.core.trees import Array, Tree
 from runner.core.view import Outcome, View
-from runner.games.seat import Seat, entry, write
-
-log = logging.getLogger(__name__)
-
-
-@dataclass
-class Tick:
-    """What one copy reports after a reset or a step. Agents that are left out have no news."""
-
-    obs: Mapping[Any, Any]
-    info: Mapping[Any, Any]
-    acts: Collection[Hashable]  # who moves next, or would have but for a truncation
-    alive: Collection[Hashable]  # likewise
-    reward: Mapping[Any, Any] = field(default_factory=dict)
-    terminated: Collection[Hashable] = ()
-    truncated: Collection[Hashable] = ()
-    done: bool = False
-    state: Any = None
+from runner.games.seat import Seat
+from runner.games.state import StateReader, is_common
+from runner.games.tick import Tick
 
 
 class Copy(Protocol):
@@ -56,13 +38,19 @@ class OutsideGame:
     def __init__(
         self, made: Sequence[Copy], rng: np.random.Generator, state_entry: str | None = None
     ) -> None:
-        self.copies, self.rng, self.state_entry = made, rng, state_entry
+        self.copies, self.rng = made, rng
+        for spec in (copy.spec for copy in made):  # a game may draw from its own spaces
+            for own in (*spec.observation_spaces.values(), *spec.action_spaces.values()):
+                own.seed(draw_seed(rng))
         copies, declared = len(made), made[0].spec
-        self.seats = {agent: Seat(declared, agent, state_entry) for agent in declared.agents}
+        first = made[0].reset(0)
+        shared = state_entry if is_common(state_entry, first) else None
+        self.seats = {agent: Seat(declared, agent, shared) for agent in declared.agents}
+        self.state = StateReader(declared, self.seats, state_entry, first, copies)
         seen = {agent: seat.seen.space for agent, seat in self.seats.items()}
         # A mask may turn up in any info, so there is no telling that a game has none.
         masked = any(group.actions.width for group in declared.groups)
-        space = self._state_space()
+        space = self.state.space
         self.spec = replace(declared, observation_spaces=seen, state_space=space, masked=masked)
         self._obs, self._legal = [], []
         for group in self.spec.groups:
@@ -73,8 +61,6 @@ class OutsideGame:
                 self.seats[agent].attach(group.observations.flatten(obs), legal, place)
             self._obs.append(obs)
             self._legal.append(group.actions.unflatten(legal))
-        self._state_layout = None if space is None else Layout(space)
-        self._state = self._state_layout and self._state_layout.blank(copies)
         self._acts, self._alive = np.zeros((2, copies, len(self.seats)), bool)
 
     def reset(self, rows: Array) -> View:
@@ -103,10 +89,12 @@ class OutsideGame:
             for agent, paid in tick.reward.items():
                 reward[row, self._seat(agent).column] = _number(paid, agent)
             for agent, entries in tick.info.items():
+                if agent in tick.stale:
+                    continue
                 # An entry that is no agent's, such as "common", is everyone's.
                 column = self.seats[agent].column if agent in self.seats else slice(None)
                 named = entries if isinstance(entries, Mapping) else {agent: entries}
-                for name, value in _numbers(named).items():
+                for name, value in numbers_in(named).items():
                     if name not in info:
                         info[name] = np.full(shape, np.nan)
                     info[name][row, column] = value
@@ -140,50 +128,12 @@ class OutsideGame:
                 self.seats[agent].show(row, obs, tick.info.get(agent))
             elif agent in self.seats:
                 self.seats[agent].show_last(row, obs)
-        if self._state_layout and (state := self._state_in(tick)) is not None:
-            try:
-                write(
-                    self._state_layout, self._state_layout.flatten(self._state), row, state, "state"
-                )
-            except RunError:
-                if self._state_is_observed or self.copies[0].spec.state_space is not None:
-                    raise
-                if (
-                    not self._state_varies
-                ):  # no space was promised, so the game is within its rights
-                    log.warning(
-                        "The game's state changes its shape. Critics see the last that fits."
-                    )
-                self._state_varies = True
-
-    def _state_space(self) -> Space | None:
-        """That of an entry in the observations, the declared one, or one to fit what is given."""
-        given = [seat.state_space for seat in self.seats.values() if seat.state_space is not None]
-        self._state_is_observed, self._state_varies = bool(given), False
-        if given or self.copies[0].spec.state_space is not None:
-            return given[0] if given else self.copies[0].spec.state_space
-        state = self._state_in(self.copies[0].reset(0))
-        if isinstance(state, np.ndarray) and state.dtype.kind in "biuf":
-            low, high = (0, 255) if state.dtype == np.uint8 else (-np.inf, np.inf)
-            return spaces.Box(low, high, state.shape, np.uint8 if low == 0 else np.float32)
-        return None
-
-    def _state_in(self, tick: Tick) -> Any:
-        if self._state_is_observed:
-            shown = [
-                a
-                for a, seat in self.seats.items()
-                if a in tick.acts and seat.state_space is not None
-            ]
-            return entry(self.state_entry, *map(tick.obs.get, shown))
-        if tick.state is not None or self.copies[0].spec.state_space is not None:
-            return tick.state
-        return entry(self.state_entry, tick.info, *tick.info.values())
+        self.state.show(row, tick)
 
     def _view(self) -> View:
         acts, alive = self._acts.copy(), self._alive.copy()
         legal = self.spec.join(self._legal) if self.spec.masked else None
-        return View(self.spec.join(self._obs), acts, alive, legal, self._state)
+        return View(self.spec.join(self._obs), acts, alive, legal, self.state.value)
 
 
 def unpack(result: Any, method: str, names: Sequence[str]) -> tuple[Any, ...]:
@@ -200,12 +150,12 @@ def _number(reward: Any, agent: Hashable) -> float:
         raise RunError(f"The game's reward for {agent!r} is {reward!r}, not a number.") from None
 
 
-def _numbers(info: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+def numbers_in(info: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     """The numbers in an info. Those in a nested dict are named `outer.inner`."""
     numbers: dict[str, Any] = {}
     for name, value in info.items():
         if isinstance(value, Mapping):
-            numbers |= _numbers(value, f"{prefix}{name}.")
+            numbers |= numbers_in(value, f"{prefix}{name}.")
         elif isinstance(value, Real | np.bool_):
             numbers[f"{prefix}{name}"] = value
         elif isinstance(value, np.ndarray) and not value.ndim and value.dtype.kind in "biuf":

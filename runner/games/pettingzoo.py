@@ -3,17 +3,20 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from typing import Any, Literal
 
 import numpy as np
 import pettingzoo
 from pettingzoo.env_registry.exceptions import PettingZooRegistryError
+from pettingzoo.utils import aec_to_parallel, parallel_to_aec
 
 from runner.core.errors import InputError, RunError, did_you_mean
 from runner.core.imports import import_module, is_reference, resolve
 from runner.core.spec import Spec
 from runner.games.opening import WrappedParams, open_game
-from runner.games.outside import Copy, OutsideGame, Tick, unpack
+from runner.games.outside import Copy, OutsideGame, numbers_in, unpack
+from runner.games.tick import Tick
 
 MAKERS = {"parallel": ["parallel_env"], "aec": ["env", "raw_env"]}  # in a game's module
 STEP = "observations", "rewards", "terminations", "truncations", "infos"
@@ -43,7 +46,12 @@ class PettingZooCopy:
         )
 
     def state(self) -> Any:
-        return self.env.state() if self.has_state else None
+        try:
+            return self.env.state() if self.has_state else None
+        except Exception:
+            if self.env.agents:  # a game need not have a state once everyone has left
+                raise
+            return None
 
     def close(self) -> None:
         self.env.close()
@@ -63,6 +71,9 @@ class ParallelCopy(PettingZooCopy):
         gone = {agent for agent in before if agent not in self.env.agents} - truncated
         terminated = _flagged(terminations, self.spec) | gone
         going = set(self.env.agents) - terminated - truncated
+        for agent in before:
+            if agent in going and agent not in reward and not hasattr(reward, "__missing__"):
+                raise RunError(f"The game gave no reward for {agent!r}, who has acted.")
         acts = going | (truncated.intersection(before) - terminated)
         return Tick(obs, info, acts, acts, reward, terminated, truncated, not going, self.state())
 
@@ -72,13 +83,20 @@ class TurnCopy(PettingZooCopy):
 
     def reset(self, seed: int) -> Tick:
         self.env.reset(seed=seed)
+        self._told: dict[Any, Any] = {}  # the numbers in each agent's info on the last tick
         return self._report({}, [])
 
     def step(self, actions: dict[Any, Any]) -> Tick:
         before = list(self.env.agents)
-        self.env.step(actions[self.env.agent_selection])
+        mover = self.env.agent_selection
+        self.env.step(actions[mover])
         # `rewards` holds this move's rewards; `last()` would give sums since each agent's turn.
-        return self._report(dict(self.env.rewards), before)
+        tick = self._report(dict(self.env.rewards), before)
+        # An info stays in place until the game writes another, but must be counted once.
+        told = {a: numbers_in(own) for a, own in tick.info.items() if isinstance(own, Mapping)}
+        tick.stale = [a for a in told if a != mover and told[a] == self._told.get(a)]
+        self._told = told
+        return tick
 
     def _report(self, reward: dict[Any, Any], before: list[Hashable]) -> Tick:
         env = self.env
@@ -115,7 +133,9 @@ def _has_state(env: Any) -> bool:
     env.reset(seed=0)
     try:
         state = env.state()
-    except NotImplementedError if declared else Exception:
+    except Exception as error:
+        if declared and not isinstance(error, NotImplementedError):
+            raise
         return False
     return state is not None if declared else isinstance(state, np.ndarray)
 
@@ -147,7 +167,10 @@ def _adapt(env: Any, name: str) -> Copy:
 def _open(apis: tuple[Any, ...], name: str, args: dict[str, Any]) -> Any:
     """`env.id` is a registry id, a module or a callable. The first of `apis` is preferred."""
     if is_reference(name):
-        return resolve(name, "env.id")(**args)
+        env = resolve(name, "env.id")(**args)
+        if isinstance(env, pettingzoo.ParallelEnv) and "parallel" not in apis:
+            return parallel_to_aec(env)
+        return aec_to_parallel(env) if "aec" not in apis and hasattr(env, "last") else env
     if name.startswith("mpe/"):
         import_module("mpe2", f"env.id={name}")  # which registers them
     for api in apis:
@@ -156,8 +179,9 @@ def _open(apis: tuple[Any, ...], name: str, args: dict[str, Any]) -> Any:
         except PettingZooRegistryError:
             continue
         return pettingzoo.make(api, entry, **args)
-    if not name.endswith(".py") and ("/" in name or "-" in name):
-        known = [known for api in apis for known in getattr(pettingzoo, f"{api}_registry")]
+    known = [known for api in apis for known in getattr(pettingzoo, f"{api}_registry")]
+    bare = any(f"/{name.rpartition('_')[0]}-" in game for game in known) and not find_spec(name)
+    if not name.endswith(".py") and ("/" in name or "-" in name or bare):
         raise InputError(
             f"env.id={name} is not among PettingZoo's {' and '.join(apis)} games. "
             f"{did_you_mean(name, known)}A module or module:callable will do too."

@@ -89,7 +89,8 @@ def entry(name: str | None, *holders: Any) -> Any:
 def write(layout: Layout, arrays: list[Array], row: int, value: Any, what: str) -> None:
     """Copy one member of a space into `arrays[leaf][row]`, or say how it breaks the space."""
     try:
-        for leaf, array, part in zip(layout.leaves, arrays, layout.flatten(value), strict=True):
+        parts = layout.flatten(value, batched=False)
+        for leaf, array, part in zip(layout.leaves, arrays, parts, strict=True):
             part = np.asarray(part)
             if part.dtype.kind not in "biuf":
                 raise ValueError(f"{leaf.label or 'it'} is {part.tolist()!r}")
@@ -97,7 +98,7 @@ def write(layout: Layout, arrays: list[Array], row: int, value: Any, what: str) 
                 raise ValueError(
                     f"{leaf.label or 'it'} has the shape {part.shape}, not {leaf.shape}"
                 )
-            if leaf.discrete and ((part < leaf.low) | (part > leaf.high)).any():
+            if leaf.discrete and not ((part >= leaf.low) & (part <= leaf.high)).all():
                 raise ValueError(f"{leaf.label or 'it'} is {part.tolist()}, which is out of range")
             array[row] = part.reshape(leaf.shape)
     except ValueError as error:

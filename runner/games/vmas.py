@@ -87,4 +87,5 @@ def _open(copies: int, seed: int, name: str, args: dict[str, Any]) -> Any:
     if not is_reference(name) and name not in known:
         raise InputError(f"env.id={name} is no scenario of VMAS. {suggest(name, known)}")
     scenario = resolve(name, "env.id")() if is_reference(name) else name
-    return vmas.make_env(scenario, copies, seed=seed, terminated_truncated=True, **args)
+    form = {"seed": seed, "terminated_truncated": True, "dict_spaces": False, "wrapper": None}
+    return vmas.make_env(scenario, copies, **args | form)

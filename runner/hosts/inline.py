@@ -79,15 +79,25 @@ class InlineHost:
             return
         self._set(clock)
         updates = self._call("learn", self.context.clock)
-        for figures in [updates] if isinstance(updates, Mapping) else updates or []:
+        if updates is None:
+            return
+        who = f"Team {self.recipe.name} at step {clock.steps:,}"
+        for figures in updates if isinstance(updates, list | tuple) else [updates]:
             self.updates += 1
-            for name, value in figures.items():
+            try:
+                numbers = {name: float(value) for name, value in figures.items()}
+            except (AttributeError, TypeError, ValueError):
+                raise RunError(
+                    f"{who}: learn gave {figures!r}. Return a dict of numbers, a list of such "
+                    "dicts, or None."
+                ) from None
+            for name, value in numbers.items():
                 if not math.isfinite(value):
                     raise RunError(
-                        f"Team {self.recipe.name} at step {clock.steps:,}: its {name} is "
-                        f"{float(value)}, so learning has broken down. A lower lr may help."
+                        f"{who}: its {name} is {value}, so learning has broken down. A lower lr, "
+                        "or smaller rewards and observations, may help."
                     )
-                self._means.add(name, float(value))
+                self._means.add(name, value)
 
     def notify(self, event: Event) -> None:
         self._set(event.clock)
@@ -105,7 +115,10 @@ class InlineHost:
             return replace(team.snapshot(), test_mode=recipe.test_mode)
         if self.learns and not hasattr(team, "weights"):
             return None
-        weights = {name: np.array(value) for name, value in (self._call("weights") or {}).items()}
+        given = self._call("weights") if hasattr(team, "weights") else {}
+        if not isinstance(given, Mapping):
+            raise RunError(f"Team {recipe.name}: its weights must be a dict of arrays, by name.")
+        weights = {name: np.array(value) for name, value in given.items()}
         for name, array in weights.items():
             if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
                 raise RunError(

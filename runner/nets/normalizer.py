@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from runner.core.spaces import UNBOUNDED
 from runner.core.trees import Array
 
 FLOOR = 1e-6  # added to the variance, so that a feature that has never varied is not blown up
@@ -44,6 +45,7 @@ class Normalizer(nn.Module):
         """Merge the rows' moments into those of all earlier rows (Chan et al. 1979)."""
         if self.idle or not len(x):
             return
+        x = x.clamp(-UNBOUNDED, UNBOUNDED)  # the square of a larger sentinel would overflow
         mean = x.mean(0)
         variance = (x - mean).square_().mean(0)
         self.count += len(x)

@@ -87,8 +87,8 @@ def find_policy(load: str, team: str | None, pick: str, key: str) -> StoredPolic
     if path.is_dir():
         if not (path / pick).is_file():
             raise InputError(
-                f"{source}: there is no {pick} policy in {path}. Name the folder of a run that "
-                "has stored one, or a policy file."
+                f"{source}: there is no {pick} policy in {path}. A run stores its last policy "
+                "at each test and at its end, and a best one only if it has tests."
             )
         path = path / pick
     return read_policy(path, f"{key}={path}")

@@ -60,3 +60,9 @@ def test_a_truncation_bootstraps_and_a_termination_does_not(args, value):
 def test_the_number_of_updates_does_not_depend_on_the_copies(copies):
     result = run(f"env=climbing {eager('dqn')} flow.envs={copies} flow.steps=320")
     assert result.last("train/red/updates") == pytest.approx(40, abs=1)
+
+
+def test_a_stored_policy_explores_as_at_the_end_of_its_schedule():
+    folder = run(f"{gym('Shifted')} {eager('dqn')} flow.steps=1200 flow.test_episodes=0").folder
+    line = f"{gym('Shifted')} team=saved team.load={folder} team.explore=true flow.steps=1600"
+    assert 0.9 < run(f"{line} flow.log_every=1600").last("train/red/return") < 1

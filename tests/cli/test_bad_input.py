@@ -56,6 +56,15 @@ from tests.fakes.harness import COMMAND, attempt, custom, refusal, zoo
         ("team@wolves=dqn", ["+team@wolves=dqn"]),
         ("env.continuous=true team@blue=dqn", ["discrete actions", "team@blue=ippo"]),
         ("team=constant team.action=5", ["team.action=5", "Discrete(5)"]),
+        ("blue=dqn", ["team@blue=dqn"]),
+        ("steps=100", ["Did you mean flow.steps?"]),
+        ("schedule=linear", ["+schedule@TEAM.KEY=linear"]),
+        ("env.id=CartPole-v1", ["Add env="]),
+        ("env=pettingzoo env.id=mpe2.simple_tag_v3", ["Did you mean simple_tag_v4?"]),
+        ("env=pettingzoo env.id=tictactoe_v3", ["Did you mean classic/tictactoe-v3?"]),
+        ("flow.objective=operator:add", ["flow.objective=operator:add", "one argument"]),
+        ("hydra.run.dir=/dev/null", ["Set hydra.run.dir"]),
+        ("-m seed=0,1 hydra.run.dir=x", ["hydra.sweep.dir"]),
         ("team=scripted", ["brings no script"]),
         ("env=skirmish env.agents=51", ["env.agents=51", "50"]),
         ("env=courier env.size=3 env.robots=2", ["env.size=3", "no room"]),
@@ -84,6 +93,18 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "mpe2", None)
     assert 'pip install ".[envs]"' in refusal("env=pettingzoo env.id=mpe2.simple_tag_v4")
+
+
+def test_annotations_that_are_text_are_checked_though_one_cannot_be_resolved():
+    Path("typed_bots.py").write_text(
+        "from __future__ import annotations\n"
+        "class Bot:\n"
+        "    def __init__(self, context: Unknown, k: int = 1): ...\n"
+        "    def act(self, view): ...\n"
+    )
+    assert "team.k=abc should be" in refusal(
+        "team=custom team.algorithm=typed_bots:Bot +team.k=abc"
+    )
 
 
 def test_broken_yaml_names_its_file_and_line():

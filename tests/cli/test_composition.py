@@ -111,3 +111,15 @@ def test_own_options_are_found_and_one_that_is_shadowed_is_warned_of():
     result = run(f"--config-dir my env=mine team=mine {BRIEF}")
     assert result.test()["return"] == 22
     assert "dqn.yaml is ignored" in result.err
+
+
+def test_a_file_can_change_the_kind_of_a_schedule():
+    write("my/team/mine.yaml", "defaults: [dqn, _self_]\nepsilon: {schedule: constant, value: 0.3}")
+    assert run(f"--config-dir my team=mine {BRIEF}").last("train/red/epsilon") == 0.3
+
+
+def test_settings_that_no_team_reads_are_warned_of():
+    result = run(f"env=spread team@red=random team.lr=0.1 env.verdict=winner {BRIEF}")
+    assert "team.lr=0.1 has no effect" in result.err
+    assert "env.verdict: the game gave no number winner" in result.err
+    assert result.summary["tuned"] == ["tuned_flow/spread/mappo/train_test"]

@@ -68,6 +68,7 @@ def test_a_space_of_variable_size_is_refused(space):
         ((4, 32, 48), np.uint8, (4, 32, 48)),
         ((16, 16), np.uint8, (1, 16, 16)),
         ((200, 100, 3), np.uint8, (3, 67, 50)),
+        ((8, 128), np.uint8, (1, 8, 128)),
         ((8, 8, 111), bool, (111, 8, 8)),
         ((20, 8, 8), np.float32, (20, 8, 8)),
         ((6, 7, 2), np.int8, None),

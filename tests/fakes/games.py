@@ -83,6 +83,20 @@ class Coin(gymnasium.Env):
         return number(0), 1.0, self.left == 0, False, {}
 
 
+class Noise(gymnasium.Env):
+    """Draws from its own space, and sometimes shows the largest float for "nothing there"."""
+
+    def __init__(self):
+        self.observation_space, self.action_space = spaces.Box(0, np.inf), spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        obs = number(np.finfo("f").max) if action else self.observation_space.sample()
+        return obs, float(action), False, False, {}
+
+
 class Seats:
     metadata = {}
 
@@ -114,6 +128,7 @@ class Mortals(Seats, pettingzoo.ParallelEnv):
         self.time += 1
         self.agents = [agent for agent in actions if self.lives[agent] > self.time]
         obs, info = self.show(actions)
+        obs |= {agent: number(np.nan) for agent in actions if agent not in self.agents}
         dead = {agent: self.flags and agent not in self.agents for agent in actions}
         reward = {agent: 1 + action for agent, action in actions.items()}
         return obs, reward, dead, dict.fromkeys(actions, False), info
@@ -145,6 +160,7 @@ class Turns(Seats, pettingzoo.AECEnv):
         self._cumulative_rewards[self.agent_selection] = 0
         self.rewards = dict(zip(self.agents, self.pay[self.time], strict=True))
         self._accumulate_rewards()
+        self.infos[self.agent_selection] = {"moves": 1}
         self.time += 1
         self.agent_selection = self.agents[self.time % len(self.agents)]
         if self.time == len(self.pay):
@@ -228,7 +244,8 @@ class Visitors(Seats, pettingzoo.ParallelEnv):
         if self.time == 2 and self.fault == "missing":
             del obs["guest", 1]
         gone = {agent: agent not in self.agents for agent in obs}
-        reward = dict.fromkeys([*actions, *["stranger"] * (self.fault == "stranger")], 1)
+        paid = {"stranger": [*actions, "stranger"], "unpaid": []}.get(self.fault, actions)
+        reward = dict.fromkeys(paid, 1)
         return (obs, reward, gone, dict.fromkeys(obs, False), {})[: 4 if self.fault == "old" else 5]
 
 
@@ -243,7 +260,7 @@ class Secret(Seats, pettingzoo.ParallelEnv):
 
     def observation_space(self, agent):
         both = spaces.Dict(obs=NUMBER, state=spaces.Box(0, 9, (2,)))
-        return both if self.where == "observation" else NUMBER
+        return both if self.where in ("observation", "own") else NUMBER
 
     def state(self):
         return self.STATE if self.where == "method" else super().state()
@@ -251,6 +268,8 @@ class Secret(Seats, pettingzoo.ParallelEnv):
     def reset(self, seed=None, options=None):
         self.agents = list(self.possible_agents)
         obs = {"obs": number(1), "state": self.STATE} if self.where == "observation" else number(1)
+        if self.where == "own":
+            return {a: {"obs": obs, "state": self.STATE + i} for i, a in enumerate(self.agents)}, {}
         info = {"state": self.STATE} if self.where == "info" else {}
         return dict.fromkeys(self.agents, obs), dict.fromkeys(self.agents, info)
 

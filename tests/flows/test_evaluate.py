@@ -1,4 +1,4 @@
-from tests.fakes.harness import BRIEF, refusal, run
+from tests.fakes.harness import BRIEF, refusal, run, zoo
 
 EVALUATE = "flow=evaluate flow.test_episodes=2"
 
@@ -34,3 +34,10 @@ def test_a_run_without_such_a_team_is_refused():
     folder = run(f"env=tag team=random {BRIEF}").folder
     error = refusal(f"{EVALUATE} team=saved team.load={folder} env.teams=each")
     assert "has no policy of a team green" in error
+
+
+def test_it_warns_if_the_agents_stand_in_another_order():
+    folder = run(f"{zoo('Mortals', lives=[1, 1], names=['a0', 'a1'])} {BRIEF}").folder
+    line = f"{EVALUATE} team=saved team.load={folder}"
+    assert "swapped roles" not in run(line).err
+    assert "swapped roles" in run(f"{line} env.args.names=[a1,a0]").err

@@ -31,9 +31,9 @@ def test_the_first_budget_that_is_reached_ends_the_run(budget, steps):
 
 
 def test_a_budget_of_seconds_ends_the_run():
-    summary = run(f"{COUNTER} team=random flow.steps=null flow.seconds=0.2").summary
-    assert summary["status"] == "finished"
-    assert summary["seconds"] >= 0.2
+    result = run(f"{COUNTER} team=random flow.steps=1000000000 flow.seconds=0.2")
+    assert "The first budget to be spent was flow.seconds=0.2." in result.out
+    assert result.summary["seconds"] >= 0.2
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ def read(space, mask):
         (spaces.Tuple([TWO, TWO]), np.array([[0, 1], [1, 0]]), [[0, 1], [1, 0]]),
         (GRID, (([0, 1], [1]), ([1], [1, 0])), [[0, 1, 1, 1, 1, 0]]),
         (GRID, np.array([0, 1, 1, 1, 1, 0]), [[0, 1, 1, 1, 1, 0]]),
+        (spaces.MultiBinary(2), [True, False], [[1, 1, 1, 0]]),
         (spaces.MultiBinary(3), np.int8([0, 1, 2]), [[1, 0, 0, 1, 1, 1]]),
     ],
 )

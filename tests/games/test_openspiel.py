@@ -1,7 +1,7 @@
 import pytest
 
 from tests.fakes.harness import custom, refusal, run
-from tests.fakes.teams import recorder
+from tests.fakes.teams import BUILT, recorder
 
 
 def test_random_play_at_kuhn_poker_has_its_known_value():
@@ -14,6 +14,14 @@ def test_a_player_sees_its_own_card_only_and_chance_deals_them_all():
     run(f"env=kuhn {custom('Recorder')} flow.envs=30 flow.steps=60 flow.test_episodes=0")
     red, blue = (recorder(team).decisions.seen[:, 2:5] for team in ("red", "blue"))
     assert (red.sum(1) == 1).all() and (red * blue == 0).all() and red.any(0).all()
+
+
+def test_the_seed_reaches_a_game_that_draws_for_itself():
+    line = f"env=openspiel env.id=negotiation {custom('Recorder')} flow.envs=4 flow.steps=4"
+    for seed in (0, 0, 1):
+        run(f"{line} flow.test_episodes=0 seed={seed}")
+    first, again, other = (team.views[0].obs for team in BUILT[::2])
+    assert (first == again).all() and (first != other).any() and (first[0] != first[1:]).any()
 
 
 def test_simultaneous_players_are_paid_for_their_joint_move():

@@ -109,6 +109,7 @@ def test_a_learner_copes_with_agents_that_join_late_or_never(learner, teams):
     ("fault", "words"),
     [
         ("missing", "Step 1: The game gave no observation for ('guest', 1)"),
+        ("unpaid", "Step 0: The game gave no reward for 7"),
         ("stranger", "Step 0: The game speaks of 'stranger'"),
         ("old", "Step 0: The game's step must return (observations, rewards, terminations"),
         ("reset", "The game's reset must return (observations, infos)"),
@@ -127,8 +128,9 @@ def test_a_state_goes_to_the_critic_and_not_to_the_actor(where):
     assert decisions.seen.state.features.tolist() == [[5, 6]] * 8
 
 
-def test_a_state_entry_can_stay_in_the_observation():
-    line = f"{zoo('Secret', where='observation')} team=random {BRIEF} env.state_entry=null"
+@pytest.mark.parametrize(("where", "entry"), [("observation", "null"), ("own", "state")])
+def test_a_state_entry_stays_in_the_observation_if_asked_or_if_it_is_an_agents_own(where, entry):
+    line = f"{zoo('Secret', where=where)} team=random {BRIEF} env.state_entry={entry}"
     assert "Dict(obs=Box(1, -1000 to 1000), state=" in run(line).out
 
 
@@ -138,6 +140,21 @@ def test_a_state_entry_can_stay_in_the_observation():
 def test_tuple_spaces_are_several_agents_only_if_they_are_paid_apart(apart, returns):
     teams = run(f"{gym('Pair', apart=apart)} env.teams=each team=random {BRIEF}").summary["teams"]
     assert {name: team["test"]["return"] for name, team in teams.items()} == returns
+
+
+def test_a_game_that_draws_from_its_spaces_and_has_huge_numbers_trains_and_repeats():
+    line = f"{gym('Noise')} env.max_steps=9 {eager('ippo')} {BRIEF}"
+    assert run(line).hashes == run(line).hashes
+
+
+def test_an_info_that_stays_in_place_between_turns_counts_once():
+    result = run(f"{zoo('Turns', pay=[[0, 0, 0]] * 6)} team=random {BRIEF} flow.infos=[moves:sum]")
+    assert [result.test(team)["info/moves_sum"] for team in ("red", "blue", "green")] == [2, 2, 2]
+
+
+def test_a_wrapper_with_statistics_of_its_own_is_refused():
+    line = "env=cartpole env.wrappers=[gymnasium.wrappers:NormalizeObservation]"
+    assert "team.normalize=running" in refusal(line)
 
 
 def test_wrappers_apply_in_order():

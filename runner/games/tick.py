@@ -1,0 +1,21 @@
+"""What one copy of an outside game reports."""
+
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Tick:
+    """What one copy reports after a reset or a step. Agents that are left out have no news."""
+
+    obs: Mapping[Any, Any]
+    info: Mapping[Any, Any]
+    acts: Collection[Hashable]  # who moves next, or would have but for a truncation
+    alive: Collection[Hashable]  # likewise
+    reward: Mapping[Any, Any] = field(default_factory=dict)
+    terminated: Collection[Hashable] = ()
+    truncated: Collection[Hashable] = ()
+    done: bool = False
+    state: Any = None
+    stale: Collection[Hashable] = ()  # whose info is left over from an earlier tick
