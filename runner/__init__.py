@@ -1,5 +1,6 @@
 """Multi-agent reinforcement learning experiments. These names are the public API."""
 
+from pathlib import Path
 from typing import Any
 
 from runner.core.clock import Clock, Trigger
@@ -29,8 +30,21 @@ __all__ = [
     "Team",
     "Trigger",
     "View",
+    "load_policy",
     "pettingzoo_env",
 ]
+
+
+def load_policy(
+    path: str | Path, team: str | None = None, pick: str = "last", seed: int = 0
+) -> Any:
+    """A stored policy with `act(observations, infos=None)` and `reset()`, for raw observations.
+
+    `path` is a policy file, or a run folder, where `team` and `pick` choose among its policies.
+    """
+    from runner.storage.standalone import StandalonePolicy  # only now, to keep the import quick
+
+    return StandalonePolicy(path, team, pick, seed)
 
 
 def pettingzoo_env(name: str, **keys: Any) -> Any:

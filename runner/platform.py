@@ -11,12 +11,14 @@ from runner.core.actions import InvalidActionError
 from runner.core.checks import check_outcome, check_view
 from runner.core.clock import Clock
 from runner.core.errors import RunError
+from runner.core.limits import time_limit
 from runner.core.options import GameOptions
 from runner.core.protocols import Game
 from runner.core.share import Share
 from runner.core.trees import Array, Tree, tree_leaves, widen
 from runner.core.view import Outcome, View
 from runner.data.episodes import Episodes, InfoFigure, Tally
+from runner.games.workers import Workers
 from runner.hosts.protocol import Host
 
 log = logging.getLogger(__name__)
@@ -29,6 +31,8 @@ class Platform:
     platform is `aligned`, finished copies wait for the others, and all begin again together.
     """
 
+    kept = ("game", "tally", "live", "_has_cut", "_view")
+
     def __init__(
         self,
         game: Game,
@@ -37,7 +41,9 @@ class Platform:
         hosts: Mapping[str, Host],
         infos: Sequence[InfoFigure] = (),
         test: bool = False,
+        timeout: float | None = None,
     ) -> None:
+        self.timeout = None if isinstance(game, Workers) else timeout  # workers time themselves
         self.game, self.options, self.hosts, self.test = game, options, hosts, test
         self.shares = {name: Share(game.spec, host.spec) for name, host in hosts.items()}
         columns = {name: share.columns for name, share in self.shares.items()}
@@ -56,7 +62,7 @@ class Platform:
         for name, host in self.hosts.items():
             host.ask(self._views[name], clock)
         actions = self._merge({name: host.answer() for name, host in self.hosts.items()}, clock)
-        with _in_game(clock):
+        with _in_game(clock), time_limit(self.timeout):
             outcome = check_outcome(self.game.step(actions, self.live), self.game.spec, self.live)
         outcome, cut = self._settle(outcome)
         self._check_numbers(outcome.view, outcome.view.alive, outcome.reward, clock)
@@ -82,6 +88,17 @@ class Platform:
         view = self._restart(every, clock)
         alive = view.alive & self.live[:, None]
         self._show(replace(view, acts=view.acts & alive, alive=alive), every)
+
+    def carry_on(self) -> None:
+        """Call this after the kept attributes were restored."""
+        if not getattr(self.game, "replayed", True):
+            log.warning(
+                "The game does not repeat from its seed and actions, so its episodes begin anew "
+                "and the run will differ from an unbroken one."
+            )
+            self._view = None
+        if self._view is not None:
+            self._show(self._view, self._view.first)
 
     def _merge(self, answers: Mapping[str, Tree], clock: Clock) -> Tree:
         assert self._view is not None
@@ -126,7 +143,7 @@ class Platform:
         self._show(replace(view, acts=acts, alive=alive), first)
 
     def _restart(self, rows: Array, clock: Clock) -> View:
-        with _in_game(clock):
+        with _in_game(clock), time_limit(self.timeout):
             view = check_view(self.game.reset(rows), self.game.spec, len(rows))
         self._check_numbers(view, view.alive & rows[:, None], None, clock)
         return view

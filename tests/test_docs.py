@@ -29,6 +29,9 @@ def test_every_command_runs(command):
     if "outputs/RUN" in command:
         game = "env=spread" if "spread" in command else "env=tag"
         run(f"{game} {BRIEF} hydra.run.dir=outputs/RUN")
+    if "resume" in command:
+        assert "Resuming at step 200" in run(f"{command} flow.steps=220").out
+        return
     brief = "" if "evaluate" in command else "flow.envs=2 flow.steps=8 flow.test_every=0"
     result = run(f"{command} {brief} flow.test_episodes=1")
     assert result.folders or "--" in command

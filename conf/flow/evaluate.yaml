@@ -1,6 +1,8 @@
 # One test, with no learning. If a team loads a run, that run's game is played unless env= is given.
 loop: runner.flows.evaluate->Evaluate
 envs: 16                # game copies
+workers: 0              # processes that step the copies of an outside game; 0: the main one
+timeout: null           # seconds that one call of a team or the game may take
 test_episodes: 100      # to play
 
 objective: null         # TEAM/FIGURE or module->function; null: the first team's return

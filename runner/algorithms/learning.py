@@ -46,6 +46,8 @@ class LearningTeam(ABC, Generic[P]):
     # Weights only make sense with the values of these parameters that they were learned with.
     structure = tuple(field.name for field in fields(NetworkParams))
 
+    kept = ("networks", "learner", "ledgers", "memory")
+
     def __init__(self, context: Context, params: P, central: bool = False) -> None:
         self.context, self.params = context, params
         spec = context.spec
@@ -107,6 +109,15 @@ class LearningTeam(ABC, Generic[P]):
                     f"Its weights do not fit {type(self).__name__}. Pick the algorithm that "
                     f"learned them, or play them frozen with team@{self.context.name}=saved."
                 )
+
+    def decision_bytes(self) -> list[int]:
+        """About how much memory one decision of each group takes."""
+        state = sum(codec.bytes for codec in self.senses.state_codecs)
+        parts = zip(self.context.spec.groups, self.senses.codecs, self.live.actors, strict=True)
+        return [
+            2 * (codec.bytes + state + group.actions.width + 4 * actor.network.memory_size) + 40
+            for group, codec, actor in parts
+        ]
 
     def _sense(self, view: View) -> list[Seen]:
         # Unless a copy was reset, the view to act on is the one that was just observed.

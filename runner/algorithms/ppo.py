@@ -20,6 +20,7 @@ from runner.algorithms.learning import LearningTeam
 from runner.algorithms.neural import Actor, Chosen, NeuralPolicy
 from runner.core.clock import Clock
 from runner.core.context import Context
+from runner.core.limits import check_fits
 from runner.core.observations import Encoded, ObservationCodec
 from runner.core.protocols import Decisions, Figures
 from runner.core.ranges import Count
@@ -59,6 +60,10 @@ class PPO(LearningTeam[PPOParams]):
         return StochasticActor(group, codec, self.params)
 
     def make_learner(self) -> "PPOLearner":
+        sizes = zip(self.context.spec.groups, self.decision_bytes(), strict=True)
+        tick = self.context.copies * sum(len(group.agents) * size for group, size in sizes)
+        # The rollout is held as it came, then joined, then prepared.
+        check_fits(2 * self.params.rollout * tick, "rollout", "Lower it, or flow.envs")
         critics = []
         for index, group in enumerate(self.context.spec.groups):
             codecs = [self.senses.codecs[index], *self.senses.state_codecs]
@@ -88,6 +93,8 @@ def clipped_objective(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
 
 
 class PPOLearner:
+    kept = ("optimizers", "gathered", "ticks")
+
     def __init__(
         self,
         policy: NeuralPolicy,

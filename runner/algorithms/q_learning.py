@@ -17,6 +17,7 @@ from runner.algorithms.neural import Actor, Chosen, NeuralPolicy
 from runner.core.clock import Clock
 from runner.core.context import Context
 from runner.core.errors import InputError
+from runner.core.limits import check_fits
 from runner.core.observations import ObservationCodec
 from runner.core.protocols import Decisions, Figures, Mode
 from runner.core.ranges import Count, Positive, Whole
@@ -65,6 +66,8 @@ class QLearning(LearningTeam[QParams]):
         return GreedyActor(group, codec, self.params)
 
     def make_learner(self) -> "QLearner":
+        if self.params.replay != "auto":
+            check_fits(self.params.replay * sum(self.decision_bytes()), "replay")
         return QLearner(self.live, self.params, self.context.rng)
 
     def act(self, view: View) -> Tree:
@@ -118,6 +121,8 @@ def q_target(reward: Tensor, discount: Tensor, chooser: Tensor, judge: Tensor) -
 
 
 class QLearner:
+    kept = ("optimizer", "replays", "targets", "updates", "first_step")
+
     def __init__(self, policy: NeuralPolicy, params: QParams, rng: np.random.Generator) -> None:
         self.policy, self.params, self.rng = policy, params, rng
         self.optimizer = Optimizer(policy.parameters())

@@ -10,6 +10,8 @@ from runner.core.view import Outcome, View
 class Saved:
     """Stands in for the team that `load` names, and is stored as that team."""
 
+    kept = ("team",)
+
     def __init__(self, context: Context, loaded: Snapshot | None) -> None:
         if loaded is None:
             raise ParamError("load", "should name a run folder or a policy file")

@@ -14,6 +14,7 @@ EXAMPLES = {
     "marl-run env=pettingzoo env.id=mpe2.simple_tag_v4 +env.args.max_cycles=50": "PettingZoo",
     "marl-run env=tag team@blue=custom blue.algorithm=my_bots:Coward": "a class of your own",
     "marl-run flow=evaluate team=saved team.load=outputs/RUN": "test what a run learned",
+    "marl-run resume=outputs/RUN": "go on with a run that was stopped",
     "marl-run -m env=spread team=ippo,mappo seed=0,1,2": "a sweep of six runs",
     "marl-run env=tag team=dqn --cfg job": "list every key, with its value",
 }

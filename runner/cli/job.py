@@ -13,6 +13,7 @@ from omegaconf.errors import OmegaConfBaseException
 from runner.cli.explain import one_line
 from runner.cli.loader import TUNED, Loader, typed
 from runner.core.errors import InputError, RunError, report
+from runner.storage.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from runner.flows.experiment import Experiment
@@ -27,14 +28,15 @@ def run_job(config: DictConfig) -> float | None:
         with suppress(OSError):
             path.rmdir()  # Hydra has made it, unless it has something in it
         raise
-    with closing(experiment):
-        folder = experiment.claim(path)
+    folder = RunFolder(path)
+    with closing(experiment), folder.lock():
+        folder.check_free()
         # Hydra would write these before anyone has seen whether the folder holds another run.
         (path / ".hydra").mkdir(exist_ok=True)
         OmegaConf.save(config, path / ".hydra" / "config.yaml")
         OmegaConf.save(OmegaConf.create({"hydra": hydra}), path / ".hydra" / "hydra.yaml")
         OmegaConf.save(hydra.overrides.task, path / ".hydra" / "overrides.yaml")
-        return experiment.run(folder)
+        return experiment.start(folder)
 
 
 def run_sweep_job(config: DictConfig) -> float | None:
@@ -73,14 +75,18 @@ class CheckingLoader(Loader):
         return config
 
 
+def find_users_modules() -> None:
+    # Last, so that a user's platform.py or random.py does not take the place of Python's own.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+
+
 def _experiment(config: DictConfig, hydra: Any) -> "Experiment":
     try:
         plain: Any = OmegaConf.to_container(config, resolve=True)
     except OmegaConfBaseException as error:
         raise InputError(one_line(str(error))) from None
-    # Last, so that a user's platform.py or random.py does not take the place of Python's own.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    find_users_modules()
     from runner.flows.experiment import Composition, Experiment  # only now: it imports torch
 
     choices = hydra.runtime.choices

@@ -20,6 +20,7 @@ from runner.cli.arguments import parse
 from runner.cli.explain import one_line
 from runner.cli.help import help_text
 from runner.cli.job import CheckingLoader, run_job, run_sweep_job
+from runner.cli.resume import is_resume, resume
 from runner.core.errors import InputError, report
 
 INTERRUPTED = 130
@@ -51,6 +52,10 @@ def _dispatch(arguments: argparse.Namespace) -> None:
         print(help_text(hydra.config_loader))
     elif arguments.version:
         print(f"marl-run {metadata.version('marl-runner')}")
+    elif any(map(is_resume, overrides)):
+        if arguments.multirun or arguments.cfg or arguments.info:
+            raise InputError("resume= takes no flags. The run's config is its config.yaml.")
+        resume(overrides)
     elif arguments.cfg:
         hydra.show_cfg(name, overrides, arguments.cfg, arguments.package, arguments.resolve)
     elif arguments.info:

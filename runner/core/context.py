@@ -21,6 +21,7 @@ class Context:
     learn: bool = False
     explore: bool = False
     test_mode: TestMode = "greedy"
+    index: int = 0  # of the team, in the order of the game
     clock: Clock = field(default_factory=Clock)  # kept up to date
     logged: list[tuple[str, float]] = field(default_factory=list, init=False, repr=False)
 

@@ -34,10 +34,11 @@ class ObservationCodec(Layout):
         super().__init__(space)
         self.longest_side, self.joined = longest_side, joined
         self._is_image = [_is_image(leaf) for leaf in self.leaves]
-        self.images, columns = [], [np.zeros((3, 0))]
+        self.images, columns, pixel_bytes = [], [np.zeros((3, 0))], 0
         for leaf, is_image in zip(self.leaves, self._is_image, strict=True):
             if is_image:
                 channels, *sides = self._pixels(leaf.low[None]).shape[1:]
+                pixel_bytes += channels * math.prod(sides) * leaf.dtype.itemsize
                 low, high = float(leaf.low.min()), float(leaf.high.max())
                 bounds = (low, high) if -UNBOUNDED < low < high < UNBOUNDED else (0.0, 1.0)
                 self.images.append(Image((joined * channels, *sides), *bounds))
@@ -48,6 +49,7 @@ class ObservationCodec(Layout):
                 columns.append(np.reshape([~flag, leaf.low, leaf.high], (3, leaf.size)))
         measured, self.low, self.high = np.tile(np.concatenate(columns, axis=1), joined)
         self.measured = measured.astype(bool)
+        self.bytes = 4 * len(measured) + joined * pixel_bytes  # of one row
 
     def encode(self, obs: Tree, rows: int, shown: Array | None = None) -> Encoded:
         """`obs` holds `rows * joined` observations. Those not in `shown` become zeros."""

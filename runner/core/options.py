@@ -15,6 +15,7 @@ class TeamOptions:
     test_mode: TestMode | None = "greedy"  # None: as the loaded policy has it
     load: str | None = None  # a run folder or a policy file
     pick: Literal["last", "best"] = "last"  # which policy to load from a run folder
+    host: Literal["inline", "process"] = "inline"
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ from runner.core.view import View
 class PolicyTeam:
     """Plays a policy as a team, by keeping its memory and its random stream."""
 
+    kept = ("_memory",)
+
     def __init__(self, context: Context, policy: Policy) -> None:
         self.context, self._policy = context, policy
         self._memory: Tree = None

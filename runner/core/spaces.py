@@ -134,6 +134,26 @@ def describe(space: Space) -> dict[str, Any]:
     }
 
 
+def rebuild(description: dict[str, Any]) -> Space:
+    """The inverse of `describe`."""
+    kind = description["type"]
+    if "parts" in description:
+        parts = {key: rebuild(part) for key, part in description["parts"]}
+        return spaces.Dict(parts) if kind == "Dict" else spaces.Tuple(parts.values())
+    shape, dtype = tuple(description["shape"]), np.dtype(description["dtype"]).type
+    low, high = (
+        np.resize(np.array(description[side], object).astype(dtype), shape)
+        for side in ("low", "high")
+    )
+    if kind == "Box":
+        return spaces.Box(low, high, shape, dtype)
+    if kind == "Discrete":
+        return spaces.Discrete(int(high) - int(low) + 1, start=int(low), dtype=dtype)
+    if kind == "MultiDiscrete":
+        return spaces.MultiDiscrete(high - low + 1, dtype, start=low)
+    return spaces.MultiBinary(shape)
+
+
 def _bound(bound: Array) -> Any:
     """One value if all elements share it, else a flat list. Infinities are written as text."""
     uniform = bound.size > 0 and (bound == bound.flat[0]).all()

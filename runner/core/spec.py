@@ -89,6 +89,11 @@ class Spec:
         """The inverse of `split`."""
         return parts[0] if len(self.groups) == 1 else list(parts)
 
+    def flat_actions(self, actions: Tree) -> dict[Hashable, list[Any]]:
+        """For each agent, the leaves of its group's actions."""
+        pairs = zip(self.groups, self.split(actions), strict=True)
+        return {a: group.actions.flatten(chosen) for group, chosen in pairs for a in group.agents}
+
     def describe(self) -> list[dict[str, Any]]:
         """The groups as JSON."""
         return [

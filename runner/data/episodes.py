@@ -44,6 +44,8 @@ class InfoFigure(NamedTuple):
 class Tally:
     """The running totals of the current episode in each copy."""
 
+    kept = ("returns", "length", "offered", "totals")
+
     def __init__(
         self,
         copies: int,
@@ -114,6 +116,8 @@ def _reduce(totals: Array, reduction: str) -> Array:
 
 class Means:
     """Running means by name. NaN stands for no value."""
+
+    kept = ("_sums",)
 
     def __init__(self) -> None:
         self._sums: dict[str, tuple[float, int]] = {}

@@ -27,6 +27,8 @@ class Ledger:
     The ledger keeps the arrays that it is given, and never changes them. Nor may the caller.
     """
 
+    kept = ("is_open", "reward", "weight", "held")
+
     def __init__(self, lanes: int, per_tick: bool = False) -> None:
         self.per_tick = per_tick
         self.lanes = np.arange(lanes)

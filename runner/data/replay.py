@@ -1,6 +1,7 @@
 """A ring of the latest decisions, which knows each one's successor in its episode."""
 
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +13,8 @@ AUTO_ROWS, AUTO_BYTES = 1_000_000, 2 << 30  # with the capacity "auto", neither 
 
 
 class Replay:
+    optional = True  # in a checkpoint
+
     def __init__(self, capacity: int | Literal["auto"]) -> None:
         self.capacity, self._auto = (
             AUTO_ROWS if capacity == "auto" else capacity,
@@ -42,6 +45,14 @@ class Replay:
         places = np.arange(since, self.added) % self.capacity
         return take(self.rows, places) if len(places) else None
 
+    def state_dict(self) -> dict[str, Any]:
+        filled = take((self.rows, self.successor), slice(len(self)))
+        return {"filled": filled, "counts": (self.capacity, self.added, self.read, self.waiting)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.capacity, self.added, self.read, self.waiting = state["counts"]
+        self.rows, self.successor = tree_map(partial(self._room_for, filled=True), state["filled"])
+
     def _add(self, decisions: Decisions) -> None:
         """Each lane has one decision at most."""
         lane = decisions.lane
@@ -66,5 +77,8 @@ class Replay:
         self.successor[before[linked] % self.capacity] = places[linked]
         self.waiting[lane] = np.where(decisions.ends, -1, numbers)
 
-    def _room_for(self, array: Array) -> Array:
-        return np.zeros((self.capacity, *array.shape[1:]), array.dtype)
+    def _room_for(self, array: Array, filled: bool = False) -> Array:
+        ring = np.zeros((self.capacity, *array.shape[1:]), array.dtype)
+        if filled:
+            ring[: len(array)] = array
+        return ring

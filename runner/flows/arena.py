@@ -1,30 +1,44 @@
 """The game and the teams that a config describes, from which a flow builds its platforms."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from runner.core.errors import InputError, suggest
-from runner.core.imports import resolve
 from runner.core.options import GameOptions, TeamOptions
-from runner.core.params import MISSING, Section, build, is_schedule, show
+from runner.core.params import MISSING, Section, is_schedule, show
 from runner.core.protocols import Game
 from runner.core.seeds import stream
-from runner.core.spec import Spec
 from runner.core.teams import RESERVED, divide
-from runner.flows.machine import Machine, seed_shared, shared_aside
+from runner.flows.machine import Machine
+from runner.games.making import make_game
+from runner.games.outside import OutsideGame
+from runner.games.workers import Workers
 from runner.hosts.inline import InlineHost
+from runner.hosts.process import ProcessHost
+from runner.hosts.protocol import Host
 from runner.hosts.recipe import Recipe
+from runner.hosts.shared_streams import SharedStreams
 from runner.storage.policies import find_policy
+from runner.storage.run_folder import RunFolder
 
 
 class Arena:
-    def __init__(self, config: Mapping[str, Any], machine: Machine) -> None:
-        self.seed = machine.seed
-        self.options, self._game_params = section(config, "env").take(GameOptions)
-        self._games: list[Game] = []
-        self.spec = self.open_game(1, stream(self.seed, "probe")).spec
+    """With `resumed`, teams load the copies of their policies that the run has kept."""
+
+    def __init__(
+        self, config: Mapping[str, Any], machine: Machine, resumed: RunFolder | None
+    ) -> None:
+        self.seed, self.threads = machine.seed, machine.threads
+        self.options, params = section(config, "env").take(GameOptions)
+        self._make_game = partial(make_game, self.options.game, params)
+        self._opened: list[Any] = []
+        probe = self.open_game(1, stream(self.seed, "probe"))
+        self.spec, self.outside = probe.spec, isinstance(probe, OutsideGame)
         self.close()
         if self.spec.endless and self.options.max_steps is None:
             raise InputError("env.max_steps=null: this game never ends by itself. Give a number.")
@@ -32,31 +46,48 @@ class Arena:
         for key, value in config.items():
             if key not in specs and key not in RESERVED:
                 raise _stray(key, value, list(specs))
-        self.recipes = {name: _recipe(config, name, spec, machine) for name, spec in specs.items()}
+        self.recipes = {}
+        for index, (name, spec) in enumerate(specs.items()):
+            options, params = _team_section(config, name).take(TeamOptions)
+            loaded = None
+            if options.load is not None:
+                load = str(resumed.loaded(name)) if resumed else options.load
+                loaded = find_policy(load, name, options.pick, params.key_of("load")).snapshot
+            given = name, spec, options, params, self.seed, machine.resolved_device, loaded, index
+            self.recipes[name] = Recipe(*given)
 
-    def open_game(self, copies: int, rng: np.random.Generator) -> Game:
-        factory = resolve(self.options.game, "env.game")
-        with shared_aside(self.seed, "game"):
-            game = build(factory, self._game_params, copies=copies, rng=rng)
-        if not (isinstance(getattr(game, "spec", None), Spec) and hasattr(game, "step")):
-            raise InputError(
-                f"env.game={self.options.game} is not a batched game with spec, reset and step. "
-                "For a game of one copy, use env=pettingzoo or env=gymnasium, with env.id."
-            )
-        self._games.append(game)
+    def open_game(
+        self, copies: int, rng: np.random.Generator, workers: int = 0, timeout: float | None = None
+    ) -> Game:
+        """Only outside games go to `workers`: a batched one is faster without."""
+        with SharedStreams(self.seed, "game"):
+            if workers and self.outside:
+                make = partial(self._make_game, rng=stream(self.seed, "unused"))
+                game = Workers(make, copies, rng, workers, timeout)
+            else:
+                game = self._make_game(copies, rng)
+        self._opened.append(game)
         return game
 
-    def start_teams(self, copies: int, test: bool = False) -> dict[str, InlineHost]:
-        hosts = {}
+    def start_teams(
+        self, copies: int, timeout: float | None, test: bool = False
+    ) -> dict[str, Host]:
+        hosts: dict[str, Host] = {}
+        hosted = sum(recipe.options.host == "process" for recipe in self.recipes.values())
         for name, recipe in self.recipes.items():
-            seed_shared(self.seed, "team", name)
-            hosts[name] = InlineHost.start(recipe, recipe.context(copies, test))
+            recipe = replace(recipe, timeout=timeout)
+            if recipe.options.host == "process":
+                hosts[name] = ProcessHost(recipe, copies, test, max(1, self.threads // hosted))
+            else:
+                hosts[name] = InlineHost.start(recipe, copies, test)
+            self._opened.append(hosts[name])
         return hosts
 
     def close(self) -> None:
-        while self._games:
-            if close := getattr(self._games.pop(), "close", None):
-                close()
+        with ExitStack() as closers:
+            while self._opened:
+                if close := getattr(self._opened.pop(), "close", None):
+                    closers.callback(close)
 
 
 def section(config: Mapping[str, Any], key: str) -> Section:
@@ -74,14 +105,6 @@ def _stray(key: str, value: object, teams: list[str]) -> InputError:
         )
     known = ["seed", "device", "threads"]
     return InputError(f"{key}={show(value)}: there is no such key. {suggest(key, known)}")
-
-
-def _recipe(config: Mapping[str, Any], name: str, spec: Spec, machine: Machine) -> Recipe:
-    options, params = _team_section(config, name).take(TeamOptions)
-    loaded = None
-    if options.load is not None:
-        loaded = find_policy(options.load, name, options.pick, params.key_of("load")).snapshot
-    return Recipe(name, spec, options, params, machine.seed, machine.resolved_device, loaded)
 
 
 def _team_section(config: Mapping[str, Any], name: str) -> Section:

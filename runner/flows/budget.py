@@ -33,7 +33,8 @@ class Budget:
 
     def spent(self, clock: Clock, seconds: float) -> float:
         """The share of the budget that is nearest to its end."""
-        return min(max(clock.budget, seconds / self.seconds if self.seconds else 0.0), 1.0)
+        used = (clock.steps, self.steps), (clock.episodes, self.episodes), (seconds, self.seconds)
+        return min(max(amount / cap for amount, cap in used if cap), 1.0)
 
     def first_spent(self, clock: Clock) -> str | None:
         """At the end of a run that had several budgets: the one that ended it."""

@@ -22,14 +22,17 @@ class Evaluate:
     def __init__(self, arena: Arena, params: EvaluateParams) -> None:
         self.episodes = params.test_episodes
         copies, infos = min(params.envs, self.episodes), params.info_figures(arena.spec)
-        self.hosts = arena.start_teams(copies, test=True)
+        self.hosts = arena.start_teams(copies, params.timeout, test=True)
         self.judge = Judge(params, self.hosts, infos)
-        self.tester = Tester(arena, self.hosts, self.episodes, copies, infos)
+        self.tester = Tester(
+            arena, self.hosts, self.episodes, copies, infos, params.workers, params.timeout
+        )
 
     def run(self, run: Run) -> None:
         for name, host in self.hosts.items():
             snapshot = host.snapshot()
-            assert snapshot is not None  # only a team that is learning may have none
+            if snapshot is None:
+                continue
             run.hashes[name] = snapshot.sha256()
             if snapshot.weights and host.recipe.loaded is None:
                 key = host.recipe.params.key_of("load")

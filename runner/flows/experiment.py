@@ -2,19 +2,20 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Protocol
 
 from runner.core.errors import InputError, RunnerError
-from runner.core.imports import anchored, resolve
+from runner.core.imports import resolve
 from runner.core.params import Section, build
 from runner.core.protocols import Event
 from runner.flows.arena import Arena, section
-from runner.flows.machine import Machine, seed_shared
+from runner.flows.machine import Machine
 from runner.flows.run import Run
-from runner.hosts.inline import InlineHost
+from runner.hosts.protocol import Host
+from runner.hosts.torch_setup import set_up
+from runner.storage.policies import write_policy
 from runner.storage.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 class Flow(Protocol):
     """Built with the `arena`; building it checks its input, and writes nothing."""
 
-    hosts: Mapping[str, InlineHost]
+    hosts: Mapping[str, Host]
 
     def run(self, run: Run) -> None: ...
 
@@ -43,12 +44,17 @@ class Composition:
 class Experiment:
     """Building one checks the whole config, by building the game, the teams and the flow."""
 
-    def __init__(self, config: Mapping[str, Any], composition: Composition | None = None) -> None:
+    def __init__(
+        self,
+        config: Mapping[str, Any],
+        composition: Composition | None = None,
+        resumed: RunFolder | None = None,
+    ) -> None:
         self.composition = composition = composition or Composition()
         self.machine, _ = Section("", config).take(Machine)
-        self.machine.set_up()
+        set_up(self.machine.threads)
         self.config = {**config, "device": self.machine.resolved_device}
-        self.arena = Arena(config, self.machine)
+        self.arena = Arena(config, self.machine, resumed)
         self._read = {"flow", *(recipe.params.key for recipe in self.arena.recipes.values())}
         tuned = sorted({file for key, file in composition.tuned.items() if key in self._read})
         self.origin = {"env_name": composition.game, "env": config.get("env"), "tuned": tuned}
@@ -63,45 +69,67 @@ class Experiment:
     def close(self) -> None:
         self.arena.close()
 
-    def claim(self, path: Path) -> RunFolder:
-        folder = RunFolder(path)
-        try:
-            folder.claim(self.config)
-        except OSError as error:
-            raise InputError(
-                f"Cannot write to {path}: {error.strerror}. Set hydra.run.dir."
-            ) from None
-        return folder
+    def start(self, folder: RunFolder) -> float | None:
+        """Run in a locked folder that is free, and return the objective of the last test."""
+        for name, recipe in self.arena.recipes.items():
+            if recipe.loaded is not None:  # the original may change or go before a resume
+                write_policy(folder.loaded(name), recipe.loaded, {})
+        origin = {"env_name": self.composition.game, "tuned": dict(self.composition.tuned)}
+        folder.claim(self.config, origin)
+        return self._run(folder, None)
 
-    def run(self, folder: RunFolder) -> float | None:
-        """Run in a claimed folder, and return the objective of the last test."""
+    def resume(self, folder: RunFolder, changed: Sequence[str]) -> float | None:
+        """Go on in a locked folder. `changed` are the keys that differ from its config."""
+        if not hasattr(self.flow, "carry_on"):
+            raise InputError(f"resume={folder.shown}: its flow has no checkpoints. Run it anew.")
+        return self._run(folder, changed)
+
+    def _restore(self, run: Run, changed: Sequence[str]) -> None:
+        flow: Any = self.flow
+        state = run.folder.checkpoints.newest()
+        if state is not None:
+            run.restore(flow, state)
+            flow.carry_on(run, changed)
+        run.curves.cut_back(state["curves"] if state else {})
+        run.folder.write_config(self.config)
+        run.terminal.say(f"Resuming at step {run.clock.steps:,}.")
+        for key in {"threads", "device"}.intersection(changed):
+            log.warning("With another value of %s, the run will differ from an unbroken one.", key)
+
+    def _run(self, folder: RunFolder, changed: Sequence[str] | None) -> float | None:
         hosts = self.flow.hosts
-        run = Run(folder, hosts, self.origin)
+        run = Run(folder, hosts, self.origin, self.machine.seed)
         with closing(run.curves), folder.logging(), run.terminal.warning():
-            run.summarize("running")
             self._introduce(run)
-            seed_shared(self.machine.seed, "train")
+            if changed is not None:
+                self._restore(run, changed)
+            run.summarize("running")
             try:
-                with run.terminal.live():
+                with run.terminal.live(), run.streams:
                     self.flow.run(run)
                 for name, host in hosts.items():
                     host.notify(Event("end", run.clock, run.tests.get(name, {})))
             except KeyboardInterrupt:
-                run.terminal.conclude(run.summarize("interrupted"), folder.path)
+                run.terminal.conclude(run.summarize("interrupted"), folder.shown)
                 raise
             except BaseException as error:
-                run.summarize("failed")
+                with suppress(OSError):  # a full disk must not hide the error
+                    run.summarize("failed")
                 # Below the level of warnings, which are printed: the caller shows the error.
                 log.info("Failed: %s", error, exc_info=not isinstance(error, RunnerError))
                 raise
-            run.terminal.conclude(run.summarize("finished"), folder.path)
+            run.terminal.conclude(run.summarize("finished"), folder.shown)
             return self.flow.conclude()
 
     def _introduce(self, run: Run) -> None:
         hosts = self.flow.hosts
-        run.terminal.introduce({name: (host.spec, _player(host)) for name, host in hosts.items()})
+        run.terminal.introduce(
+            {name: (host.spec, host.traits.label) for name, host in hosts.items()}
+        )
         if self.origin["tuned"]:
             run.terminal.say(f"Tuned settings: {', '.join(self.origin['tuned'])}")
+        if self.config["flow"].get("workers") and not self.arena.outside:
+            log.warning("flow.workers has no effect: a batched game runs in the main process.")
         for line in self.composition.typed:
             if line.lstrip("+").startswith("team.") and "team" not in self._read:
                 log.warning("%s has no effect: every team has an algorithm of its own.", line)
@@ -118,13 +146,5 @@ class Experiment:
                         name,
                         then,
                     )
-            if host.learns and not hasattr(host.team, "weights"):
+            if host.traits.learns and not host.traits.has_weights:
                 log.warning("Team %s has no method weights, so it will not be stored.", name)
-
-
-def _player(host: InlineHost) -> str:
-    """The team's algorithm in a few words."""
-    module, _, name = anchored(host.recipe.options.algorithm).rpartition("->")
-    label = getattr(host.team, "label", name)
-    label = label if module.startswith("runner.") else host.recipe.options.algorithm
-    return f"{label} (frozen)" if hasattr(host.team, "learn") and not host.learns else label

@@ -15,12 +15,12 @@ from runner.core.imports import is_reference, resolve
 from runner.core.options import GameOptions
 from runner.core.params import Entry, build, named_in, show
 from runner.core.protocols import Event
-from runner.core.ranges import Count
+from runner.core.ranges import Count, Positive, Whole
 from runner.core.spec import Spec
 from runner.data.episodes import FIGURES, InfoFigure
 from runner.flows.run import Run
 from runner.flows.testing import Results
-from runner.hosts.inline import InlineHost
+from runner.hosts.protocol import Host
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class JudgingParams:
     envs: Count
+    workers: Whole
+    timeout: Positive | None
     infos: tuple[str, ...]
     callbacks: tuple[Entry, ...]
     objective: str | None
@@ -63,11 +65,13 @@ class FinishedTest:
 
 
 class Judge:
+    kept = ("callbacks", "_records", "value", "best", "reached", "stop")
+
     def __init__(
-        self, params: JudgingParams, hosts: Mapping[str, InlineHost], infos: Sequence[InfoFigure]
+        self, params: JudgingParams, hosts: Mapping[str, Host], infos: Sequence[InfoFigure]
     ) -> None:
         self.params, self.hosts = params, hosts
-        learners = [name for name, host in hosts.items() if host.learns]
+        learners = [name for name, host in hosts.items() if host.traits.learns]
         self.objective = params.objective or f"{(learners or list(hosts))[0]}/return"
         self._function = None
         if is_reference(self.objective):

@@ -1,14 +1,17 @@
 """A run as it goes: its clock and time, and what it writes to its folder and the terminal."""
 
+import logging
 import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from runner.core.capture import capture, restore
 from runner.core.clock import Clock
 from runner.core.imports import anchored
 from runner.core.protocols import Event
 from runner.flows.testing import Results
-from runner.hosts.inline import InlineHost
+from runner.hosts.protocol import Host
+from runner.hosts.shared_streams import SharedStreams
 from runner.reporting.curves import Curves
 from runner.reporting.terminal import Terminal
 from runner.storage.policies import write_policy
@@ -16,14 +19,19 @@ from runner.storage.run_folder import RunFolder
 
 UNTESTED = {"episodes": 0, "return": None, "return_sum": None, "win_rate": None, "length": None}
 
+log = logging.getLogger(__name__)
+
 
 class Run:
+    kept = ("clock", "working", "tests", "objective", "hashes", "streams")
+
     def __init__(
-        self, folder: RunFolder, hosts: Mapping[str, InlineHost], origin: Mapping[str, Any]
+        self, folder: RunFolder, hosts: Mapping[str, Host], origin: Mapping[str, Any], seed: int
     ) -> None:
         """`origin` goes into each policy file, to say where it is from."""
         self.folder, self.hosts, self.origin = folder, hosts, origin
         self.curves, self.terminal = Curves(folder.path), Terminal()
+        self.streams = SharedStreams(seed, "train")  # the game's and the callbacks'
         self.clock = Clock()
         self.working = 0.0  # seconds spent collecting and learning
         self.tests: Results = {}  # the last one
@@ -51,13 +59,46 @@ class Run:
         snapshots = {name: host.snapshot() for name, host in self.hosts.items()}
         for name, snapshot in snapshots.items():
             if snapshot is not None:
-                origin = {"team": name, "steps": self.clock.steps, **self.origin}
+                agents = list(map(str, self.hosts[name].spec.agents))
+                origin = {"team": name, "agents": agents, "steps": self.clock.steps, **self.origin}
                 for pick in ("best", "last") if name in best else ("last",):
                     write_policy(self.folder.policy(name, pick), snapshot, origin)
                 self.hashes[name] = snapshot.sha256()
         self.summarize("running")
+
+    def checkpoint(self, flow: Any, keep: int, replays: bool) -> None:
+        self.store()  # which refuses weights that are not finite
         for host in self.hosts.values():
             host.notify(Event("checkpoint", self.clock))
+        self.streams.note()
+        state = {
+            "run": capture(self),
+            "flow": capture(flow),
+            "teams": {name: host.capture(replays) for name, host in self.hosts.items()},
+            "curves": self.curves.sizes(),
+            "seconds": self.seconds,
+        }
+        self.folder.checkpoints.write(self.clock.steps, state, keep)
+
+    def restore(self, flow: Any, state: Mapping[str, Any]) -> None:
+        self._started -= state["seconds"]
+        lost: dict[str, list[str]] = {"The flow": []}
+        restore(flow, state["flow"], lost["The flow"])
+        restore(self, state["run"], lost["The flow"])
+        for name, host in self.hosts.items():
+            lost[f"Team {name}"] = host.restore(state["teams"][name])
+            if host.traits.tested_live:
+                log.warning(
+                    "Team %s gives no snapshot. Only its plain attributes are restored.", name
+                )
+        for owner, paths in lost.items():
+            if paths:
+                log.warning(
+                    "%s goes on without %s, which the checkpoint does not hold, so the run may "
+                    "differ from an unbroken one.",
+                    owner,
+                    ", ".join(p.strip(".[]") for p in paths),
+                )
 
     def summarize(self, status: str) -> dict[str, Any]:
         teams = {

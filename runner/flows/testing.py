@@ -9,8 +9,8 @@ from runner.core.clock import Clock
 from runner.core.seeds import stream
 from runner.data.episodes import InfoFigure, Means
 from runner.flows.arena import Arena
-from runner.flows.machine import shared_aside
-from runner.hosts.inline import InlineHost
+from runner.hosts.protocol import Host
+from runner.hosts.shared_streams import SharedStreams
 from runner.platform import Platform
 
 Results: TypeAlias = dict[str, dict[str, float]]  # by team and figure
@@ -22,26 +22,29 @@ class Tester:
     def __init__(
         self,
         arena: Arena,
-        hosts: Mapping[str, InlineHost],
+        hosts: Mapping[str, Host],
         episodes: int,
         copies: int,
         infos: Sequence[InfoFigure],
+        workers: int,
+        timeout: float | None,
     ) -> None:
         self.arena, self.hosts, self.episodes, self.infos = arena, hosts, episodes, infos
-        live = any(host.tested_live for host in hosts.values())
+        live = any(host.traits.tested_live for host in hosts.values())
         self.copies = copies if live else min(copies, episodes)
         self.offered: set[str] = set()  # the infos that the game has given
         self._rng = stream(arena.seed, "test", "game")
-        self._game = arena.open_game(self.copies, self._rng)
+        self._game = arena.open_game(self.copies, self._rng, workers, timeout)
+        self.timeout = timeout
         self._start = self._rng.bit_generator.state
 
     def play(self, clock: Clock, report: Callable[[int, int], None] | None = None) -> Results:
         """`report` is told the steps and the episodes played so far, after each tick."""
-        with shared_aside(self.arena.seed, "test"):
+        with SharedStreams(self.arena.seed, "test"):
             self._rng.bit_generator.state = self._start
             twins = {name: host.twin(self.copies) for name, host in self.hosts.items()}
             platform = Platform(
-                self._game, self.copies, self.arena.options, twins, self.infos, True
+                self._game, self.copies, self.arena.options, twins, self.infos, True, self.timeout
             )
             # Each copy owes a fixed number. To take the first that finish would favour short ones.
             owed = np.bincount(np.arange(self.episodes) % self.copies, minlength=self.copies)

@@ -2,21 +2,24 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from runner.core.clock import Clock
 from runner.core.errors import ParamError
 from runner.core.ranges import Count, Whole
 from runner.core.seeds import stream
 from runner.data.episodes import Means
 from runner.flows.arena import Arena
 from runner.flows.budget import Budget, Cadence
+from runner.flows.interrupts import deferring
 from runner.flows.judging import Judge, JudgingParams
 from runner.flows.run import Run
 from runner.flows.testing import Tester
 from runner.platform import Platform
 
-AUTO_TESTS, AUTO_LOGS = 10, 100  # in a run
+AUTO_TESTS, AUTO_LOGS, AUTO_CHECKPOINTS = 10, 100, 10  # in a run
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +34,10 @@ class TrainTestParams(JudgingParams, Budget):
     test_every: Whole | Literal["auto"] | None
     test_episodes: Whole
     log_every: Count | Literal["auto"]
+    checkpoint_every: Whole | Literal["auto"] | None
+    checkpoint_keep: Count
+    checkpoint_replay: bool
+    horizon: Literal["first", "current"]
 
     def __post_init__(self) -> None:
         JudgingParams.__post_init__(self)
@@ -41,43 +48,83 @@ class TrainTestParams(JudgingParams, Budget):
 
 
 class TrainTest:
+    # The generator comes last, because to restore a game may draw from it.
+    kept = ("platform", "rng", "episodes", "judge", "horizon", "ended")
+
     def __init__(self, arena: Arena, params: TrainTestParams) -> None:
         self.arena, self.params = arena, params
         copies, infos, unit = params.envs, params.info_figures(arena.spec), params.unit
-        self.hosts = arena.start_teams(copies)
+        stepping = params.workers, params.timeout
+        self.hosts = arena.start_teams(copies, params.timeout)
         self.judge = Judge(params, self.hosts, infos)
-        game = arena.open_game(copies, stream(arena.seed, "train", "game"))
-        self.platform = Platform(game, copies, arena.options, self.hosts, infos)
+        self.rng = stream(arena.seed, "train", "game")
+        game = arena.open_game(copies, self.rng, *stepping)
+        self.platform = Platform(
+            game, copies, arena.options, self.hosts, infos, timeout=params.timeout
+        )
         self.platform.aligned = params.align_episodes
         self.tester = None
         if params.test_episodes:
-            self.tester = Tester(arena, self.hosts, params.test_episodes, copies, infos)
+            self.tester = Tester(arena, self.hosts, params.test_episodes, copies, infos, *stepping)
         self.learning = Cadence(params.train_after, params.train_every, unit)
         self.testing = Cadence(params.test_after, params.test_every, unit, AUTO_TESTS)
         self.logging = Cadence(0, params.log_every, unit, AUTO_LOGS)
+        self.saving = Cadence(0, params.checkpoint_every, unit, AUTO_CHECKPOINTS)
         self.episodes = {name: Means() for name in self.hosts}
+        self.horizon = Budget(params.steps, params.episodes, params.seconds)  # of the schedules
+        self.ended = False
+
+    def carry_on(self, run: Run, changed: Sequence[str]) -> None:
+        """Call this after the kept attributes were restored. `changed` are keys of the config."""
+        params, spent = self.params, self.params.spent(run.clock, run.seconds)
+        self.platform.carry_on()
+        if params.horizon == "current":
+            self.horizon = Budget(params.steps, params.episodes, params.seconds)
+        elif spent < 1 and self.horizon.spent(run.clock, run.seconds) >= 1:
+            log.warning(
+                "Schedules keep the first budget, which is spent, so they stay at their last "
+                "values: a falling lr may be 0. To stretch them, add flow.horizon=current."
+            )
+        if "flow.target" in changed:
+            self.judge.reached = False
+        if spent < 1 and {"flow.target", "flow.steps", "flow.episodes", "flow.seconds"} & {
+            *changed
+        }:
+            self.ended = self.judge.stop = False
+        # What was due at the checkpoint has been done.
+        for cadence in (self.testing, self.logging, self.saving):
+            cadence.due(run.clock, spent)
+        if run.clock.steps:
+            self.learning.due(run.clock, spent)
 
     def run(self, run: Run) -> None:
-        try:
-            while (spent := self.params.spent(run.clock, run.seconds)) < 1:
-                if self.logging.due(run.clock, spent) and run.clock.steps:
-                    self._log(run)
-                if self.testing.due(run.clock, spent):
-                    self._test(run, spent)
-                    if self.judge.stop:
-                        break
+        if self.ended:
+            run.terminal.say("The run had ended. To go on, give it a larger flow.steps.")
+        with deferring() as interrupted:
+            while not self.ended:
+                stopping = bool(interrupted)
+                self._between_ticks(run, stopping)
+                if self.ended:
+                    break
+                if stopping:
+                    raise KeyboardInterrupt
                 self._advance(run)
-                run.show(spent)
-            else:
-                if first := self.params.first_spent(run.clock):
-                    run.terminal.say(f"The first budget to be spent was flow.{first}.")
-                self._log(run)
-                self._test(run, spent)
-                return
-        except KeyboardInterrupt:
-            run.store()
-            raise
-        self._log(run)
+
+    def _between_ticks(self, run: Run, interrupted: bool) -> None:
+        params, spent = self.params, self.params.spent(run.clock, run.seconds)
+        if spent >= 1 and (first := params.first_spent(run.clock)):
+            run.terminal.say(f"The first budget to be spent was flow.{first}.")
+        logs = (self.logging.due(run.clock, spent) or spent >= 1) and run.clock.steps
+        if logs:
+            self._log(run)
+        if self.testing.due(run.clock, spent) or spent >= 1:
+            self._test(run, spent)
+        self.ended = spent >= 1 or self.judge.stop
+        if self.ended and not logs:
+            self._log(run)
+        if (self.saving.due(run.clock, spent) and run.clock.steps) or self.ended or interrupted:
+            run.checkpoint(self, params.checkpoint_keep, params.checkpoint_replay)
+        run.show(spent)
 
     def _advance(self, run: Run) -> None:
         began, clock = time.perf_counter(), run.clock
@@ -86,7 +133,7 @@ class TrainTest:
             finished = len(episodes.copy)
             for team, figures in episodes.figures.items():
                 self.episodes[team].add_all(figures)
-        run.clock = self.params.clock(steps, clock.episodes + finished, run.seconds)
+        run.clock = self.horizon.clock(steps, clock.episodes + finished, run.seconds)
         if self.learning.due(run.clock, 0):
             for host in self.hosts.values():
                 host.learn(run.clock)
@@ -109,7 +156,7 @@ class TrainTest:
 
     def conclude(self) -> float | None:
         for name, host in self.hosts.items():
-            if host.learns and not host.updates:
+            if not host.traits.tested_live and host.figures(Clock()).get("updates") == 0:
                 log.warning("Team %s reported no update. It may need a larger budget.", name)
         offered = self.tester.offered if self.tester else set()
         return self.judge.conclude(

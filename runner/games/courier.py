@@ -47,6 +47,8 @@ class Courier:
     and the corners refill it; a robot that runs flat elsewhere is out, and its parcel returns.
     """
 
+    kept = ("robot", "load", "charge", "active", "parcel", "bay", "score", "first", "turn")
+
     def __init__(self, copies: int, rng: np.random.Generator, params: CourierParams) -> None:
         self.rng, self.params = rng, params
         # The colours alternate, so that none moves twice running while all are in the game.

@@ -23,6 +23,8 @@ class MatrixParams:
 class Matrix:
     """Everyone sees the share of the rounds played, then each one's last action, one-hot."""
 
+    kept = ("played", "last")
+
     def __init__(self, copies: int, params: MatrixParams) -> None:
         self.payoffs = _table(params)  # an axis for each agent's action, then one for who is paid
         self.rounds = params.rounds

@@ -1,5 +1,6 @@
 """Batches games that are written one copy at a time, such as PettingZoo's and Gymnasium's."""
 
+import zlib
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -10,9 +11,9 @@ import numpy as np
 from runner.core.errors import RunError
 from runner.core.seeds import draw_seed
 from runner.core.spec import Spec
-from runner.core.trees import Array, Tree
+from runner.core.trees import Array, Tree, take, tree_leaves, tree_map
 from runner.core.view import Outcome, View
-from runner.games.seat import Seat
+from runner.games.seat import Seat, seat_arrays
 from runner.games.state import StateReader, is_common
 from runner.games.tick import Tick
 
@@ -39,10 +40,8 @@ class OutsideGame:
         self, made: Sequence[Copy], rng: np.random.Generator, state_entry: str | None = None
     ) -> None:
         self.copies, self.rng = made, rng
-        for spec in (copy.spec for copy in made):  # a game may draw from its own spaces
-            for own in (*spec.observation_spaces.values(), *spec.action_spaces.values()):
-                own.seed(draw_seed(rng))
         copies, declared = len(made), made[0].spec
+        self.seed_spaces(space_seeds(rng, declared, copies))
         first = made[0].reset(0)
         shared = state_entry if is_common(state_entry, first) else None
         self.seats = {agent: Seat(declared, agent, shared) for agent in declared.agents}
@@ -52,33 +51,71 @@ class OutsideGame:
         masked = any(group.actions.width for group in declared.groups)
         space = self.state.space
         self.spec = replace(declared, observation_spaces=seen, state_space=space, masked=masked)
-        self._obs, self._legal = [], []
-        for group in self.spec.groups:
-            obs = group.observations.blank(copies, len(group.agents))
-            legal = group.actions.flatten(group.actions.all_legal(copies, len(group.agents)))
-            legal = [None if part is None else part.copy() for part in legal]
-            for place, agent in enumerate(group.agents):
-                self.seats[agent].attach(group.observations.flatten(obs), legal, place)
-            self._obs.append(obs)
-            self._legal.append(group.actions.unflatten(legal))
+        self._obs, self._legal = seat_arrays(self.spec, self.seats, copies)
         self._acts, self._alive = np.zeros((2, copies, len(self.seats)), bool)
+        self.seeds = np.zeros(copies, np.int64)  # of each copy's episode
+        self.moves: list[list[Tree]] = [[] for _ in made]  # its actions so far
+        self.replayed = True
+
+    def seed_spaces(self, seeds: Array) -> None:
+        """A game may draw from its own spaces."""
+        for copy, own in zip(self.copies, seeds.tolist(), strict=True):
+            both = *copy.spec.observation_spaces.values(), *copy.spec.action_spaces.values()
+            for space, seed in zip(both, own, strict=True):
+                space.seed(seed)
 
     def reset(self, rows: Array) -> View:
+        return self.begin(rows, episode_seeds(self.rng, rows))
+
+    def begin(self, rows: Array, seeds: Array) -> View:
         for row in np.flatnonzero(rows).tolist():
             for seat in self.seats.values():
                 seat.clear(row)
-            self._show(row, self.copies[row].reset(draw_seed(self.rng)))
+            self.seeds[row], self.moves[row] = seeds[row], []
+            self._show(row, self.copies[row].reset(int(seeds[row])))
         return self._view()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Pickling would lose a game's state, so each copy is stored as what led to it."""
+        episodes = []
+        for row, moves in enumerate(self.moves):
+            played = [take(actions, row) for actions in moves]
+            stacked = tree_map(lambda *ticks: np.stack(ticks), *played) if played else None
+            episodes.append((int(self.seeds[row]), len(moves), stacked, self._mark(row)))
+        return {"episodes": episodes}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.replayed = self.replay(state["episodes"])
+
+    def replay(self, episodes: Sequence[Any]) -> bool:
+        """Play the stored episodes again, and say whether all have come to the same place."""
+        seeds, lengths, played, marks = zip(*episodes, strict=True)
+        self.begin(np.ones(len(seeds), bool), np.array(seeds))
+        idle = self.spec.join([g.actions.blank(len(g.agents)) for g in self.spec.groups])
+        try:
+            for time in range(max(lengths)):
+                rows = np.array(lengths) > time
+                ticks = [
+                    take(own, time) if go else idle for own, go in zip(played, rows, strict=True)
+                ]
+                self.step(tree_map(lambda *copies: np.stack(copies), *ticks), rows)
+        except Exception:  # a game that has gone another way may refuse the moves in any manner
+            return False
+        return list(marks) == [self._mark(row) for row in range(len(seeds))]
+
+    def _mark(self, row: int) -> int:
+        """A checksum of what a copy shows."""
+        shown = tree_leaves(take((self._obs, self._legal, self._acts), row))
+        return zlib.crc32(b"".join(np.nan_to_num(part).tobytes() for part in shown))
 
     def step(self, actions: Tree, rows: Array) -> Outcome:
         shape = self._acts.shape
         reward, done = np.zeros(shape), np.zeros(len(rows), bool)
         terminated, truncated = np.zeros((2, *shape), bool)
         info: dict[str, Array] = {}
-        flat: dict[Hashable, list[Array]] = {}
-        for group, chosen in zip(self.spec.groups, self.spec.split(actions), strict=True):
-            flat |= dict.fromkeys(group.agents, group.actions.flatten(chosen))
+        flat = self.spec.flat_actions(actions)
         for row in np.flatnonzero(rows).tolist():
+            self.moves[row].append(actions)
             acts = self._acts[row]
             moves = {a: s.action(flat[a], row) for a, s in self.seats.items() if acts[s.column]}
             tick = self.copies[row].step(moves)
@@ -134,6 +171,14 @@ class OutsideGame:
         acts, alive = self._acts.copy(), self._alive.copy()
         legal = self.spec.join(self._legal) if self.spec.masked else None
         return View(self.spec.join(self._obs), acts, alive, legal, self.state.value)
+
+
+def space_seeds(rng: np.random.Generator, spec: Spec, copies: int) -> Array:
+    return np.array([[draw_seed(rng) for _ in range(2 * len(spec.agents))] for _ in range(copies)])
+
+
+def episode_seeds(rng: np.random.Generator, rows: Array) -> Array:
+    return np.array([draw_seed(rng) if row else 0 for row in rows])
 
 
 def unpack(result: Any, method: str, names: Sequence[str]) -> tuple[Any, ...]:

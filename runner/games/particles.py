@@ -35,6 +35,8 @@ class Body:
 class Particles(ABC):
     """A game of discs. Agents of equal spaces must stand next to each other in `agents`."""
 
+    kept = ("position", "velocity", "offset", "distance")
+
     def __init__(
         self,
         copies: int,

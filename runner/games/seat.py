@@ -10,7 +10,7 @@ from gymnasium import spaces
 from runner.core.errors import RunError
 from runner.core.spaces import Layout
 from runner.core.spec import Spec
-from runner.core.trees import Array
+from runner.core.trees import Array, Tree, tree_map
 from runner.games.masks import MaskReader
 
 MASK = "action_mask"
@@ -25,7 +25,8 @@ class Seat:
         self.actions = Layout(declared.action_spaces[agent])
         self._read_mask = MaskReader(self.actions)
         observations = declared.observation_spaces[agent]
-        self._unwrap, self.state_space = None, None
+        self.unwrap: str | None = None  # the entry that is the observation proper
+        self.state_space = None
         if isinstance(observations, spaces.Dict):
             rest = {key: space for key, space in observations.spaces.items() if key != MASK}
             # Beside other entries, a lone agent's "state" is usually what it feels of its body.
@@ -34,7 +35,7 @@ class Seat:
             if own and state_entry in rest and (bare or len(declared.agents) > 1):
                 self.state_space = rest.pop(state_entry)
             if len(rest) < len(observations):
-                self._unwrap = own[0] if bare else None
+                self.unwrap = own[0] if bare else None
                 observations = rest[own[0]] if bare else spaces.Dict(rest)
         self.seen = Layout(observations)
         self._blank = self.seen.flatten(self.seen.blank())
@@ -48,11 +49,13 @@ class Seat:
     def clear(self, row: int) -> None:
         for array, blank in zip(self._obs, self._blank, strict=True):
             array[row] = blank
+        for array in self._legal:
+            array[row] = True
 
     def show(self, row: int, obs: Any, info: Any) -> None:
         mask = entry(MASK, obs, info)
-        if self._unwrap and isinstance(obs, Mapping):
-            obs = obs.get(self._unwrap)
+        if self.unwrap and isinstance(obs, Mapping):
+            obs = obs.get(self.unwrap)
         write(self.seen, self._obs, row, obs, f"observation for {self.agent!r}")
         try:
             parts = self._read_mask(mask) if self._legal else []
@@ -76,6 +79,23 @@ class Seat:
             value = array[row, self._place, ...]
             values.append(value.item() if leaf.discrete and not leaf.shape else value.copy())
         return self.actions.unflatten(values)
+
+
+def seat_arrays(
+    spec: Spec, seats: Mapping[Any, Seat], copies: int
+) -> tuple[list[Tree], list[Tree]]:
+    """Observations and masks for each group, which its seats write into from now on."""
+    observations, masks = [], []
+    for group in spec.groups:
+        obs = group.observations.blank(copies, len(group.agents))
+        legal = tree_map(np.array, group.actions.all_legal(copies, len(group.agents)))
+        for place, agent in enumerate(group.agents):
+            seats[agent].attach(
+                group.observations.flatten(obs), group.actions.flatten(legal), place
+            )
+        observations.append(obs)
+        masks.append(legal)
+    return observations, masks
 
 
 def entry(name: str | None, *holders: Any) -> Any:

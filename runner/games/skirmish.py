@@ -45,6 +45,8 @@ class Skirmish:
     and its health. The dead stay in the game unseen, to be paid for their team's rank.
     """
 
+    kept = ("position", "heading", "health", "time")
+
     def __init__(self, copies: int, rng: np.random.Generator, params: SkirmishParams) -> None:
         self.rng, self.params = rng, params
         self.side = np.arange(params.sides).repeat(params.agents)

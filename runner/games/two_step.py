@@ -19,6 +19,8 @@ AGENTS = ("agent_0", "agent_1")
 class TwoStep:
     """Both agents see the stage, and both get the team's payoff."""
 
+    kept = ("stage",)
+
     def __init__(self, copies: int) -> None:
         self.spec = Spec(
             dict.fromkeys(AGENTS, spaces.Discrete(3)),

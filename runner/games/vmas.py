@@ -1,8 +1,11 @@
 """VMAS's scenarios, which stay batched."""
 
 import io
+from collections import deque
+from collections.abc import Iterator
 from contextlib import redirect_stderr
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -57,6 +60,36 @@ class Vmas:
         reward = np.stack(rewards, axis=1).reshape(self._everyone.shape)
         ended, cut = (self._everyone & flags[:, None] for flags in (terminated, truncated))
         return Outcome(self._view(obs), reward, ended, cut, terminated | truncated, info)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The tensors of the world and the scenario, by where they are."""
+        return {path: _array(owner[key]) for path, owner, key in self._tensors()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.reset(self._everyone[:, 0])
+        # A scenario makes some of its tensors only in its first step.
+        idle = [g.actions.blank(len(self._everyone), len(g.agents)) for g in self.spec.groups]
+        self.step(self.spec.join(idle), self._everyone[:, 0])
+        for path, owner, key in self._tensors():
+            if path in state:
+                owner[key] = import_module("torch", "VMAS").tensor(state[path])
+
+    def _tensors(self) -> Iterator[tuple[str, Any, Any]]:
+        seen, queue = set(), deque([("", self.env)])
+        while queue:
+            path, node = queue.popleft()
+            owner = node if isinstance(node, list | dict) else getattr(node, "__dict__", {})
+            if id(node) in seen or callable(node) or isinstance(node, ModuleType):
+                continue
+            seen.add(id(node))
+            for place, key in enumerate(
+                list(owner) if isinstance(owner, dict) else range(len(owner))
+            ):
+                name = f"{path}/{key if isinstance(key, str) else place}"
+                if hasattr(owner[key], "detach"):
+                    yield name, owner, key
+                elif key != "vmas_random_state":
+                    queue.append((name, owner[key]))
 
     def _view(self, obs: list[Tree]) -> View:
         def stack(*parts: Any) -> Array:

@@ -3,43 +3,63 @@
 import inspect
 import math
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from runner.algorithms.hmp import HMP
+from runner.core.capture import capture, restore
 from runner.core.clock import Clock
 from runner.core.context import Context
 from runner.core.errors import InputError, RunError, RunnerError
 from runner.core.imports import anchored, with_files_anchored
+from runner.core.limits import time_limit
 from runner.core.params import build, schedules_in, show
 from runner.core.protocols import Event
 from runner.core.snapshot import PolicyTeam, Snapshot
 from runner.core.trees import Tree
 from runner.core.view import Outcome, View
 from runner.data.episodes import Means
+from runner.hosts.protocol import Traits
 from runner.hosts.recipe import Recipe
+from runner.hosts.shared_streams import SharedStreams
 
 
 class InlineHost:
     """Calls whichever of the optional methods the team has, and keeps its clock and figures."""
 
-    def __init__(self, recipe: Recipe, context: Context, team: Any) -> None:
+    kept = ("rng", "team", "updates", "_means", "_streams")
+
+    def __init__(self, recipe: Recipe, context: Context, team: Any, streams: SharedStreams) -> None:
         self.recipe, self.context, self.team, self.spec = recipe, context, team, recipe.spec
-        self.learns = context.learn and hasattr(team, "learn")
-        self.updates = 0
+        self.rng, self.updates = context.rng, 0
+        self.traits = _traits(recipe, context, team)
         self._means = Means()
         self._schedules = schedules_in(recipe.params)
         self._actions: Tree = None
+        # Only users' classes draw from the shared generators, and to swap them takes time.
+        played = recipe.loaded.algorithm if recipe.loaded else recipe.options.algorithm
+        own = played.startswith("runner.") and recipe.options.algorithm.startswith("runner.")
+        self._streams = None if own else streams
 
     @classmethod
-    def start(cls, recipe: Recipe, context: Context) -> "InlineHost":
+    def start(cls, recipe: Recipe, copies: int, test: bool) -> "InlineHost":
         """Build the team, and give it the policy that is to be loaded."""
         factory, params, loaded = recipe.factory, recipe.params, recipe.loaded
+        context, streams = (
+            recipe.context(copies, test),
+            SharedStreams(recipe.seed, "team", recipe.name),
+        )
         source = f"{params.key_of('algorithm')}={recipe.options.algorithm}"
-        if inspect.isclass(factory) and not hasattr(factory, "act"):
+        if hasattr(factory, "interact_with_env"):
+            factory = partial(HMP, wraps=recipe.options.algorithm)
+        elif inspect.isclass(factory) and not hasattr(factory, "act"):
             raise InputError(f"{source} is not a team: it needs a method act(self, view).")
-        team = build(factory, params, context=context, loaded=loaded)
+        with streams:
+            team = build(factory, params, context=context, loaded=loaded)
         if hasattr(team, "weights") != hasattr(team, "load_weights"):
             raise InputError(f"{source} has only one of weights and load_weights. Give it both.")
         if loaded is not None and not hasattr(team, "snapshot"):
@@ -60,7 +80,7 @@ class InlineHost:
                         f"Set {key}={show(stored)}, as when they were learned."
                     )
             loaded.load_into(team, recipe.spec)
-        return cls(recipe, context, team)
+        return cls(recipe, context, team, streams)
 
     def ask(self, view: View, clock: Clock) -> None:
         self._set(clock)
@@ -71,11 +91,11 @@ class InlineHost:
 
     def observe(self, outcome: Outcome) -> None:
         # A team that is tested live must not take a test for experience.
-        if not (self.learns and outcome.view.test):
+        if not (self.traits.learns and outcome.view.test) or isinstance(self.team, HMP):
             self._call("observe", outcome)
 
     def learn(self, clock: Clock) -> None:
-        if not self.learns:
+        if not self.traits.learns:
             return
         self._set(clock)
         updates = self._call("learn", self.context.clock)
@@ -107,13 +127,13 @@ class InlineHost:
         self._set(clock)
         figures = self._means.drain()
         figures |= {name: at(self.context.clock) for name, at in self._schedules.items()}
-        return figures | ({"updates": self.updates} if self.learns else {})
+        return figures | ({"updates": self.updates} if self.traits.learns else {})
 
     def snapshot(self) -> Snapshot | None:
         recipe, team = self.recipe, self.team
         if hasattr(team, "snapshot"):
             return replace(team.snapshot(), test_mode=recipe.test_mode)
-        if self.learns and not hasattr(team, "weights"):
+        if isinstance(team, HMP) or (self.traits.learns and not self.traits.has_weights):
             return None
         given = self._call("weights") if hasattr(team, "weights") else {}
         if not isinstance(given, Mapping):
@@ -129,25 +149,32 @@ class InlineHost:
         params = with_files_anchored(recipe.params.values)
         return Snapshot(algorithm, params, weights, recipe.test_mode, groups)
 
-    @property
-    def tested_live(self) -> bool:
-        """Whether there is no way to freeze the team."""
-        return self.learns and not (hasattr(self.team, "policy") or hasattr(self.team, "weights"))
-
     def twin(self, copies: int) -> "InlineHost":
-        """A frozen twin of the team, to play a test."""
-        if self.tested_live:
+        if self.traits.tested_live:
             return self
         context = self.recipe.context(copies, test=True)
+        streams = SharedStreams(self.recipe.seed, "test", self.recipe.name)
         if hasattr(self.team, "policy"):
             team: Any = PolicyTeam(context, self._call("policy"))
         else:
             snapshot = self.snapshot()
             assert snapshot is not None
-            team = snapshot.restore(context)
-        twin = InlineHost(self.recipe, context, team)
+            with streams:
+                team = snapshot.restore(context)
+        twin = InlineHost(self.recipe, context, team, streams)
         twin.updates = self.updates
         return twin
+
+    def capture(self, replays: bool) -> Any:
+        return capture(self, replays)
+
+    def restore(self, data: Any) -> list[str]:
+        lost: list[str] = []
+        restore(self, data, lost)
+        return [path.removeprefix(".team.") for path in lost]
+
+    def close(self) -> None:
+        self._call("close")
 
     def _set(self, clock: Clock) -> None:
         self.context.clock = Clock(clock.steps, clock.episodes, self.updates, clock.budget)
@@ -156,7 +183,8 @@ class InlineHost:
         if not hasattr(self.team, method):
             return None
         try:
-            result = getattr(self.team, method)(*arguments)
+            with self._streams or nullcontext(), time_limit(self.recipe.timeout):
+                result = getattr(self.team, method)(*arguments)
         except RunnerError:
             raise
         except Exception as error:
@@ -166,3 +194,14 @@ class InlineHost:
         while self.context.logged:
             self._means.add(*self.context.logged.pop())
         return result
+
+
+def _traits(recipe: Recipe, context: Context, team: Any) -> Traits:
+    module, _, name = anchored(recipe.options.algorithm).rpartition("->")
+    label = (
+        getattr(team, "label", name) if module.startswith("runner.") else recipe.options.algorithm
+    )
+    learns, has_weights = context.learn and hasattr(team, "learn"), hasattr(team, "weights")
+    live = isinstance(team, HMP) or (learns and not (has_weights or hasattr(team, "policy")))
+    frozen = hasattr(team, "learn") and not learns
+    return Traits(label + " (frozen)" * frozen, learns, has_weights, live)

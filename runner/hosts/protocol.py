@@ -1,6 +1,6 @@
 """What the platform and the flows ask of a team, wherever it runs."""
 
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 from runner.core.clock import Clock
 from runner.core.protocols import Event
@@ -8,12 +8,20 @@ from runner.core.snapshot import Snapshot
 from runner.core.spec import Spec
 from runner.core.trees import Tree
 from runner.core.view import Outcome, View
+from runner.hosts.recipe import Recipe
+
+
+class Traits(NamedTuple):
+    label: str  # the algorithm in a few words
+    learns: bool
+    has_weights: bool
+    tested_live: bool  # whether there is no way to freeze the team
 
 
 class Host(Protocol):
-    """Only `answer`, `figures` and `snapshot` return anything, so only they need to wait."""
-
+    recipe: Recipe
     spec: Spec
+    traits: Traits
 
     def ask(self, view: View, clock: Clock) -> None:
         """Have the team act. All teams are asked before any answer is taken."""
@@ -31,3 +39,14 @@ class Host(Protocol):
 
     def snapshot(self) -> Snapshot | None:
         """The team as it is now. `None` if it learns but does not give its weights."""
+
+    def twin(self, copies: int) -> "Host":
+        """A frozen twin of the team, to play a test; or the team itself if it is tested live."""
+
+    def capture(self, replays: bool) -> Any:
+        """All that the team would need to go on."""
+
+    def restore(self, data: Any) -> list[str]:
+        """Go on from what was captured. Returns the parts that could not be brought back."""
+
+    def close(self) -> None: ...

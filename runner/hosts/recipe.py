@@ -22,6 +22,8 @@ class Recipe:
     seed: int
     device: str
     loaded: Snapshot | None = None  # what `options.load` names
+    index: int = 0
+    timeout: float | None = None  # seconds that a call of the team may take
 
     @property
     def factory(self) -> Any:
@@ -42,4 +44,5 @@ class Recipe:
             learn=self.options.learn and not test,
             explore=self.options.explore and not test,
             test_mode=self.test_mode,
+            index=self.index,
         )

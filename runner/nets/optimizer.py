@@ -7,6 +7,8 @@ from torch import nn
 
 
 class Optimizer:
+    kept = ("adam",)
+
     def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
         self.parameters = list(parameters)
         self.adam = torch.optim.Adam(self.parameters, eps=1e-5, fused=True)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,15 +14,31 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from runner.core.clock import Clock
 from runner.core.formats import FORMAT
 
+LINES, EVENTS = "metrics.jsonl", "events.out.tfevents.marl-run"
+
 
 class Curves:
     """Both files are flushed after every point, and no thread is left to lose any."""
 
     def __init__(self, folder: Path) -> None:
-        self._lines = (folder / "metrics.jsonl").open("a", encoding="utf-8")
-        name = f"events.out.tfevents.{int(time.time())}.marl-run"
-        self._events = RecordWriter((folder / name).open("ab"))
-        self._write(Event(wall_time=time.time(), file_version="brain.Event:2"))
+        self._lines = (folder / LINES).open("a", encoding="utf-8")
+        self._file = (folder / EVENTS).open("ab")
+        self._events = RecordWriter(self._file)
+        self.cut_back({LINES: self._lines.tell(), EVENTS: self._file.tell()})
+
+    def sizes(self) -> dict[str, int]:
+        """How long the files are, once they are safely on the disk."""
+        for file in (self._lines, self._file):
+            os.fsync(file.fileno())
+        return {LINES: self._lines.tell(), EVENTS: self._file.tell()}
+
+    def cut_back(self, sizes: Mapping[str, int]) -> None:
+        """Drop the points that came after `sizes` was taken. A resumed run makes them again."""
+        for name, file in ((LINES, self._lines), (EVENTS, self._file)):
+            file.truncate(min(sizes.get(name, 0), file.tell()))
+            file.seek(0, os.SEEK_END)
+        if not self._file.tell():
+            self._write(Event(wall_time=time.time(), file_version="brain.Event:2"))
 
     def add(self, clock: Clock, seconds: float, figures: Mapping[str, float]) -> None:
         if not figures:

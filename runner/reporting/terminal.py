@@ -1,7 +1,6 @@
 """The terminal: who plays, live progress (plain lines when piped), and the results."""
 
 import logging
-import os
 import shlex
 import sys
 import time
@@ -117,9 +116,10 @@ class Terminal:
             f"{summary['status'].capitalize()}: {summary['steps']:,} steps and "
             f"{summary['episodes']:,} episodes in {took} ({speed:,.0f} steps/s)."
         )
-        near = Path(os.path.relpath(folder)) if folder.is_relative_to(Path.cwd()) else folder
-        logdir = "outputs" if near.parts[:1] == ("outputs",) else str(near)
-        self.say(f"Run folder: {near}")
+        logdir = "outputs" if folder.parts[:1] == ("outputs",) else str(folder)
+        self.say(f"Run folder: {folder}")
+        if summary["status"] == "interrupted":
+            self.say(f"To go on: marl-run {shlex.quote(f'resume={folder}')}")
         self.say(f"Curves: tensorboard --logdir {shlex.quote(logdir)}")
 
     def _returns(self, team: str) -> str:

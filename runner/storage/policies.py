@@ -1,18 +1,12 @@
 """Policy files: a numpy archive of the weights, with a JSON header. Nothing is pickled."""
 
-import json
-import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from runner.core.errors import InputError, suggest
-from runner.core.formats import FORMAT
 from runner.core.snapshot import Snapshot
-from runner.storage.files import replacing
+from runner.storage.archives import DamagedError, read_archive, write_archive
 
 WEIGHTS = "weights/"
 
@@ -24,41 +18,24 @@ class StoredPolicy(NamedTuple):
 
 def write_policy(path: Path, snapshot: Snapshot, origin: Mapping[str, Any]) -> None:
     header = {
-        "format": FORMAT,
         "algorithm": snapshot.algorithm,
         "params": snapshot.params,
         "test_mode": snapshot.test_mode,
         "groups": snapshot.groups,
         "origin": origin,
     }
-    arrays: dict[str, Any] = {WEIGHTS + name: array for name, array in snapshot.weights.items()}
-    with replacing(path) as file:
-        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+    write_archive(path, header, {WEIGHTS + name: array for name, array in snapshot.weights.items()})
 
 
 def read_policy(path: Path, source: str) -> StoredPolicy:
     """`source` says, for messages, where in the config the path is from."""
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            header = json.loads(archive["header"].tobytes())
-            if header["format"] > FORMAT:
-                raise InputError(
-                    f"{source} has the format {header['format']}, but this release reads only up "
-                    f"to {FORMAT}. Upgrade marl-run."
-                )
-            weights = {n.removeprefix(WEIGHTS): archive[n] for n in archive if n != "header"}
+        header, arrays = read_archive(path, source)
+        weights = {name.removeprefix(WEIGHTS): array for name, array in arrays.items()}
         algorithm, params, test_mode = header["algorithm"], header["params"], header["test_mode"]
         snapshot = Snapshot(algorithm, params, weights, test_mode, header["groups"], source)
         return StoredPolicy(snapshot, header["origin"])
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        TypeError,
-        EOFError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except (DamagedError, KeyError) as error:
         raise InputError(
             f"{source} is not a policy file, or is damaged ({error}). Name a run folder, "
             "or a file under its policies/."

@@ -1,5 +1,6 @@
 """The folder that holds everything about one run."""
 
+import json
 import logging
 import platform
 import subprocess
@@ -11,29 +12,77 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from filelock import FileLock, Timeout
 
 from runner.core.errors import InputError
 from runner.core.formats import FORMAT
-from runner.storage.files import write_json
+from runner.storage.checkpoints import Checkpoints
+from runner.storage.files import replacing, write_json
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, here = path.resolve(), Path.cwd()
+        self.shown = self.path.relative_to(here) if self.path.is_relative_to(here) else self.path
+        self.checkpoints = Checkpoints(self.path / "checkpoints")
 
-    def claim(self, config: Mapping[str, Any]) -> None:
-        """Take the folder for a new run, unless it holds one, and note what is being run."""
-        text = yaml.safe_dump({"format": FORMAT, **config}, sort_keys=False, allow_unicode=True)
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Keep other processes out. The system lifts the lock however this one ends."""
+        lock = FileLock(self.path / ".lock", blocking=False)
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            with (self.path / "config.yaml").open("x", encoding="utf-8") as file:
-                file.write(text)
-        except FileExistsError:
+            lock.acquire()
+        except Timeout:
             raise InputError(
-                f"{self.path} already holds a run (it has a config.yaml), which would be "
-                "overwritten. Choose another hydra.run.dir, or move that folder away."
+                f"{self.shown} is in use: its run is still going. Stop that first."
             ) from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.shown}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def check_free(self) -> None:
+        if (self.path / "config.yaml").exists():
+            raise InputError(
+                f"{self.shown} already holds a run (it has a config.yaml), which would be "
+                f"overwritten. Choose another hydra.run.dir, or go on with resume={self.shown}."
+            )
+
+    def claim(self, config: Mapping[str, Any], origin: Mapping[str, Any]) -> None:
+        """Note what is being run. The config comes last, as it makes the folder a run's."""
         write_json(self.path / "versions.json", _versions())
+        write_json(self.path / "origin.json", {"working_folder": str(Path.cwd()), **origin})
+        self.write_config(config)
+
+    def write_config(self, config: Mapping[str, Any]) -> None:
+        text = yaml.safe_dump({"format": FORMAT, **config}, sort_keys=False, allow_unicode=True)
+        with replacing(self.path / "config.yaml") as file:
+            file.write(text.encode())
+
+    def read(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The config and the origin, as they were given to `claim`."""
+        try:
+            config = yaml.safe_load((self.path / "config.yaml").read_bytes())
+            origin, stored = (
+                json.loads((self.path / "origin.json").read_bytes()),
+                config.pop("format"),
+            )
+        except (OSError, ValueError, KeyError, AttributeError, yaml.YAMLError):
+            raise InputError(
+                f"resume={self.shown} is not the folder of a run. Name one that holds a whole "
+                "config.yaml and origin.json; in a sweep, that is a job's folder."
+            ) from None
+        if stored > FORMAT:
+            raise InputError(
+                f"resume={self.shown} has the later format {stored}. Upgrade marl-run."
+            )
+        return config, origin
+
+    def loaded(self, team: str) -> Path:
+        """The run's own copy of the policy that a team loaded."""
+        return self.path / "loaded" / team
 
     def policy(self, team: str, pick: str) -> Path:
         return self.path / "policies" / team / pick

@@ -19,8 +19,8 @@ def test_the_examples_in_the_help_run(example):
     sys.path.append(str(ROOT / "docs" / "examples"))
     run(f"team=random {BRIEF} hydra.run.dir=outputs/RUN")
     brief = "flow.test_episodes=1" if "evaluate" in example else f"{BRIEF} flow.steps=8"
-    result = run(f"{example.removeprefix('marl-run ')} {brief}")
-    assert result.folders or "algorithm:" in result.out
+    result = run(f"{example.removeprefix('marl-run ')} {brief * ('resume' not in example)}")
+    assert result.folders or "algorithm:" in result.out or "Resuming" in result.out
 
 
 def test_a_job_of_a_sweep_equals_the_same_run_in_a_process_of_its_own():

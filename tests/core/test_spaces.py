@@ -7,7 +7,7 @@ from hypothesis import given
 
 from runner.core.errors import InputError
 from runner.core.observations import ObservationCodec
-from runner.core.spaces import Layout, describe, summarize
+from runner.core.spaces import Layout, describe, rebuild, summarize
 from runner.core.trees import tree_map
 from tests.fakes.spaces import SPACES
 
@@ -24,6 +24,7 @@ def test_flattening_loses_nothing(space):
 def test_the_description_is_strict_json(space):
     description = describe(space)
     assert json.loads(json.dumps(description, allow_nan=False)) == description
+    assert describe(rebuild(description)) == description
     assert summarize(description).startswith(type(space).__name__)
 
 

@@ -1,5 +1,7 @@
 """Tiny outside games, each with one property that a test needs."""
 
+import os
+import time
 from copy import deepcopy
 
 import gymnasium
@@ -34,6 +36,10 @@ class Counter(gymnasium.Env):
         over, fault = self.time >= self.length, self.fault if self.total == 8 else None
         if fault == "raise":
             raise ZeroDivisionError("the game's own mistake")
+        if fault == "exit":
+            os._exit(1)
+        if fault == "hang":
+            time.sleep(60)
         obs = {"observation": number(np.nan), "shape": np.zeros(2)}.get(fault, self.obs)
         reward = np.nan if fault == "reward" else 1.0
         return obs, reward, over and self.terminates, over, {"time": self.time, "note": "text"}
@@ -81,6 +87,14 @@ class Coin(gymnasium.Env):
     def step(self, action):
         self.left -= 1
         return number(0), 1.0, self.left == 0, False, {}
+
+
+class Unseeded(Coin):
+    def reset(self, seed=None, options=None):
+        return number(np.random.default_rng().random()), {}
+
+    def step(self, action):
+        return self.reset()[0], 0.0, False, False, {}
 
 
 class Noise(gymnasium.Env):

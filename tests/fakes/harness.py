@@ -5,7 +5,7 @@ import json
 import shlex
 import sys
 from contextlib import redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import yaml
@@ -13,10 +13,11 @@ import yaml
 from runner.cli.main import main
 from runner.core.imports import resolve
 from runner.flows.experiment import Experiment
+from runner.storage.run_folder import RunFolder
 
 ROOT = Path(__file__).parents[2]
 COMMAND = str(Path(sys.executable).with_name("marl-run"))
-BRIEF = "flow.envs=4 flow.steps=200 flow.test_episodes=4 flow.test_every=0"
+BRIEF = "flow.envs=4 flow.steps=200 flow.test_episodes=4 flow.test_every=0 flow.checkpoint_every=0"
 
 
 @dataclass
@@ -67,6 +68,10 @@ def run(line):
     return result
 
 
+def resume(folder, changes=""):
+    return replace(run(f"resume={folder} {changes}"), folders=[Path(folder)])
+
+
 def refusal(line):
     """The one message with which wrong input is turned down before anything is written."""
     result = attempt(line)
@@ -92,7 +97,7 @@ def train(line):
     """Run, and return the teams themselves, by name."""
     experiment = Experiment(compose(line))
     with redirect_stdout(io.StringIO()):
-        experiment.run(experiment.claim(Path(f"run{len(list(Path().iterdir()))}")))
+        experiment.start(RunFolder(Path(f"run{len(list(Path().iterdir()))}")))
     experiment.close()
     return {name: host.team for name, host in experiment.flow.hosts.items()}
 

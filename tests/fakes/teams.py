@@ -1,7 +1,10 @@
 """Teams, callbacks and objectives such as users write."""
 
+import logging
 import os
 import signal
+import time
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -15,6 +18,17 @@ BUILT = []  # every recorder since the test began
 def recorder(name="red"):
     """The recorder that trained for a team."""
     return next(team for team in BUILT if team.context.name == name and team.context.learn)
+
+
+def misbehave(fault):
+    if fault == "raise":
+        raise ZeroDivisionError("my own mistake")
+    if fault == "exit":
+        os._exit(1)
+    if fault == "hang":
+        time.sleep(60)
+    for name in fault.split("-") if fault.startswith("SIG") else ():
+        signal.raise_signal(getattr(signal, name))
 
 
 class Recorder:
@@ -121,10 +135,8 @@ class Faulty(Playlist):
         self.context, self.fault = context, fault
 
     def act(self, view):
-        if self.context.clock.steps == 7 and self.fault == "raise":
-            raise ZeroDivisionError("my own mistake")
-        if self.context.clock.steps == 7 and self.fault.startswith("SIG"):
-            os.kill(os.getpid(), getattr(signal, self.fault))
+        if self.context.clock.steps == 7:
+            misbehave(self.fault)
         return super().act(view)
 
     def learn(self, clock):
@@ -137,6 +149,31 @@ class BadlyBuilt:
         raise KeyError("my own mistake")
 
     def act(self, view): ...
+
+
+class Chatty(Playlist):
+    def __init__(self, context):
+        super().__init__([0])
+        self.context = context
+
+    def act(self, view):
+        self.context.log("process", os.getpid())
+        logging.getLogger("chatty").info("I am %s", self.context.name)
+        return super().act(view)
+
+
+class Strike:
+    """Sends its own process a signal at a test, if the file `armed` is there."""
+
+    def __init__(self, steps, name="SIGKILL"):
+        self.steps, self.name, self.tests = steps, name, 0
+
+    def on_test(self, test):
+        self.tests += 1
+        test.log("count", self.tests)
+        if test.clock.steps >= self.steps and Path("armed").exists():
+            Path("armed").unlink()
+            misbehave(self.name)
 
 
 class StopAt:
@@ -163,3 +200,34 @@ class Glance(torch.nn.Module):
     def forward(self, features, picture):
         assert picture.max() <= 1
         return self.linear(picture.flatten(1))
+
+
+class ForHMP:
+    """Agent i plays i % 2. It keeps what it is given, and counts its calls in `_calls_`."""
+
+    def __init__(self, n_agent, n_thread, space, mcv, team):
+        self.built, self.mcv = (n_agent, n_thread, space, team), mcv
+        self.calls, self.hooked, self.notes = [], [], []
+        BUILT.append(self)
+
+    def interact_with_env(self, intel):
+        self.calls.append(dict(intel))
+        self.mcv.rec(len(self.calls), "calls")
+        self.mcv.rec_show()
+        agents, copies = self.built[:2]
+        actions = np.tile(np.arange(agents)[:, None] % 2.0, (1, copies))
+        actions[:, intel["ENV-PAUSE"]] = np.nan
+        intel["_calls_"] = intel.get("_calls_", np.zeros(copies)) + 1
+        intel["_hook_"] = self.hooked.append
+        return self.arrange(actions), intel
+
+    def arrange(self, actions):
+        return actions
+
+    def on_notify(self, message, **figures):
+        self.notes.append((message, figures))
+
+
+class ForHMPByCopy(ForHMP):
+    def arrange(self, actions):
+        return actions.T[..., None]

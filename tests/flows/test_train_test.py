@@ -143,8 +143,9 @@ def test_a_users_team_takes_a_number_or_a_schedule_which_is_logged():
 
 def test_nan_in_a_loss_stops_the_run_and_keeps_the_last_good_policy():
     result = attempt(f"{FAULTY} +team.fault=loss")
-    assert (result.status, stored_at(result, "last")) == (1, 5)
+    assert (result.status, stored_at(result, "last")) == (1, 6)
     assert "Team red at step 7: its loss is nan" in result.err
+    assert max(result.folder.glob("checkpoints/*")).stem == f"{6:012d}"
 
 
 def test_an_error_in_a_team_shows_its_traceback(working_folder):
@@ -158,4 +159,10 @@ def test_an_error_in_a_team_shows_its_traceback(working_folder):
 def test_an_interrupted_run_stores_its_policies(name):
     result = attempt(f"{FAULTY} +team.fault={name}")
     assert (result.status, result.summary["status"]) == (130, "interrupted")
-    assert stored_at(result, "last") == 7
+    assert stored_at(result, "last") == 8  # the tick is finished first
+    assert f"To go on: marl-run resume={result.folder}" in result.out
+
+
+def test_a_second_interrupt_exits_at_once():
+    result = attempt(f"{FAULTY} +team.fault=SIGINT-SIGINT")
+    assert (result.status, stored_at(result, "last")) == (130, 6)

@@ -5,7 +5,7 @@ import pytest
 
 from runner.core.errors import InputError
 from runner.core.snapshot import Snapshot
-from runner.storage import policies
+from runner.storage import archives
 from runner.storage.files import replacing
 from runner.storage.policies import read_policy, write_policy
 
@@ -37,7 +37,7 @@ def test_a_pickle_in_a_policy_is_not_opened():
 
 def test_a_policy_of_a_later_format_asks_for_an_upgrade(monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(policies, "FORMAT", 99)
+        later.setattr(archives, "FORMAT", 99)
         write_policy(PATH, SNAPSHOT, {})
     with pytest.raises(InputError, match=r"format 99.*Upgrade"):
         read_policy(PATH, "")

@@ -1,0 +1,75 @@
+"""`resume=RUN`. It bypasses composition, which would start from the default game and flow."""
+
+import contextlib
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+
+from runner.cli.job import find_users_modules
+from runner.core.errors import InputError, did_you_mean
+from runner.core.params import show
+from runner.storage.run_folder import RunFolder
+
+BUDGETS = "flow.steps", "flow.episodes", "flow.seconds"
+CHANGEABLE = (
+    *BUDGETS,
+    "flow.horizon",
+    "flow.target",
+    "flow.require_target",
+    "flow.test_*",
+    "flow.checkpoint_*",
+    "flow.log_every",
+    "flow.workers",
+    "flow.timeout",
+    "device",
+    "threads",
+    "*.host",
+)
+
+
+def is_resume(line: str) -> bool:
+    return line.lstrip("+").startswith("resume=")
+
+
+def resume(lines: Sequence[str]) -> None:
+    changes = {}
+    for override in OverridesParser.create().parse_overrides(list(lines)):
+        if override.is_sweep_override() or override.is_delete():
+            raise InputError(f"{override.input_line}: a resumed run takes only plain KEY=VALUE.")
+        changes[override.get_key_element().lstrip("+")] = override.value()
+    folder = RunFolder(Path(str(changes.pop("resume"))).expanduser())
+    config, origin = folder.read()
+    changed = [key for key, value in changes.items() if _change(config, key, value)]
+    # Users' modules and relative paths are found as they were at the start.
+    home = Path(origin["working_folder"])
+    with folder.lock(), contextlib.chdir(home if home.is_dir() else Path.cwd()):
+        find_users_modules()
+        from runner.flows.experiment import Composition, Experiment  # only now: it imports torch
+
+        composition = Composition(origin["env_name"], origin["tuned"])
+        with contextlib.closing(Experiment(config, composition, folder)) as experiment:
+            experiment.resume(folder, changed)
+
+
+def _change(config: dict[str, Any], key: str, value: Any) -> bool:
+    """Set a key of the stored config, and say whether that has changed it."""
+    *path, name = key.split(".")
+    if name == "host" and len(path) == 1 and "host" not in config.get(path[0], {}):
+        config.setdefault(path[0], {})["host"] = None  # of a team that has no keys of its own
+    node = config
+    for step in path:
+        node = node.get(step, {}) if isinstance(node, dict) else {}
+    known = isinstance(node, dict) and name in node
+    if known and node[name] == value:
+        return False
+    if not (known and any(fnmatchcase(key, pattern) for pattern in CHANGEABLE)):
+        hint = "" if known else did_you_mean(key, [f"flow.{own}" for own in config["flow"]])
+        raise InputError(
+            f"{key}={show(value)} cannot be changed in a resumed run. {hint}These can: "
+            f"{', '.join(CHANGEABLE)}. For anything else, start a new run with team.load=RUN."
+        )
+    node[name] = value
+    return True

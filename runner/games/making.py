@@ -1,0 +1,20 @@
+"""Builds the game that `env.game` names."""
+
+from typing import Any
+
+import numpy as np
+
+from runner.core.errors import InputError
+from runner.core.imports import resolve
+from runner.core.params import Section, build
+from runner.core.spec import Spec
+
+
+def make_game(reference: str, params: Section, copies: int, rng: np.random.Generator) -> Any:
+    game = build(resolve(reference, "env.game"), params, copies=copies, rng=rng)
+    if not (isinstance(getattr(game, "spec", None), Spec) and hasattr(game, "step")):
+        raise InputError(
+            f"env.game={reference} is not a batched game with spec, reset and step. "
+            "For a game of one copy, use env=pettingzoo or env=gymnasium, with env.id."
+        )
+    return game

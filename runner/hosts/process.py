@@ -1,0 +1,104 @@
+"""Runs a team in a process of its own.
+
+Calls that return nothing wait, and travel with the next one that does. So a tick takes one round
+trip, and teams learn at the same time, while they are all being asked for their next actions.
+"""
+
+import copy
+from functools import partial
+from typing import Any
+
+from runner.core.channel import Call, Child
+from runner.core.clock import Clock
+from runner.core.protocols import Event
+from runner.core.snapshot import Snapshot
+from runner.core.trees import Tree
+from runner.core.view import Outcome, View
+from runner.hosts.inline import InlineHost
+from runner.hosts.protocol import Traits
+from runner.hosts.recipe import Recipe
+from runner.hosts.torch_setup import set_up
+
+
+class Served:
+    """What runs in the process: the team, and the twin that plays its test."""
+
+    def __init__(self, recipe: Recipe, copies: int, test: bool, threads: int) -> None:
+        set_up(threads)
+        self.hosts = {"team": InlineHost.start(recipe, copies, test)}
+
+    def hello(self) -> Traits:
+        return self.hosts["team"].traits
+
+    def make_twin(self, copies: int) -> None:
+        self.hosts["twin"] = self.hosts["team"].twin(copies)
+
+    def do(self, role: str, method: str, *arguments: Any) -> Any:
+        return getattr(self.hosts[role], method)(*arguments)
+
+    def close(self) -> None:
+        self.hosts["team"].close()
+
+
+class ProcessHost:
+    def __init__(self, recipe: Recipe, copies: int, test: bool, threads: int) -> None:
+        self.recipe, self.spec = recipe, recipe.spec
+        served = partial(Served, recipe, copies, test, threads)
+        self._child = Child(f"Team {recipe.name}", served, threads, recipe.timeout)
+        self._role = "team"
+        self._waiting: list[Call] = []  # shared with its twins
+        try:
+            self.traits: Traits = self._child.receive()
+        except BaseException:
+            self.close()
+            raise
+
+    def ask(self, view: View, clock: Clock) -> None:
+        self._post("ask", view, clock)
+        self._post("answer")
+        self._send()
+
+    def answer(self) -> Tree:
+        return self._child.receive()
+
+    def observe(self, outcome: Outcome) -> None:
+        self._post("observe", outcome)
+
+    def learn(self, clock: Clock) -> None:
+        self._post("learn", clock)
+
+    def notify(self, event: Event) -> None:
+        self._call("notify", event)
+
+    def figures(self, clock: Clock) -> dict[str, float]:
+        return self._call("figures", clock)
+
+    def snapshot(self) -> Snapshot | None:
+        return self._call("snapshot")
+
+    def capture(self, replays: bool) -> Any:
+        return self._call("capture", replays)
+
+    def restore(self, data: Any) -> list[str]:
+        return self._call("restore", data)
+
+    def twin(self, copies: int) -> "ProcessHost":
+        self._waiting.append(("make_twin", copies))
+        twin = copy.copy(self)
+        twin._role = "twin"
+        return twin
+
+    def close(self) -> None:
+        self._child.close()
+
+    def _post(self, *call: Any) -> None:
+        self._waiting.append(("do", self._role, *call))
+
+    def _send(self) -> None:
+        self._child.send(self._waiting)
+        self._waiting.clear()
+
+    def _call(self, *call: Any) -> Any:
+        self._post(*call)
+        self._send()
+        return self._child.receive()

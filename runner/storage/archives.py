@@ -1,0 +1,42 @@
+"""Numpy archives with a JSON header. Every member has a CRC-32, and nothing is pickled."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runner.core.errors import InputError
+from runner.core.formats import FORMAT
+from runner.core.trees import Array
+from runner.storage.files import replacing
+
+
+class DamagedError(Exception):
+    """The file is no archive, or not a whole one."""
+
+
+def write_archive(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    text = json.dumps({"format": FORMAT, **header})
+    with replacing(path) as file:
+        np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
+
+
+def read_archive(path: Path, source: str) -> tuple[dict[str, Any], dict[str, Array]]:
+    """`source` says, for messages, where the path is from."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            if archive.zip is None or archive.zip.testzip() is not None:
+                raise ValueError("its checksum is wrong")
+            arrays = dict(archive)
+        header = json.loads(arrays.pop("header").tobytes())
+        later = header["format"] > FORMAT
+    except Exception as error:  # damage can raise nearly anything in zipfile and numpy
+        raise DamagedError(str(error)) from None
+    if later:
+        raise InputError(
+            f"{source} has the format {header['format']}, but this release reads only up to "
+            f"{FORMAT}. Upgrade marl-run."
+        )
+    return header, arrays

@@ -1,0 +1,73 @@
+"""A stored policy that plays one copy of a game from its raw observations."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runner.core.context import Context
+from runner.core.errors import InputError, suggest
+from runner.core.spaces import rebuild
+from runner.core.spec import Spec
+from runner.core.view import View
+from runner.games.seat import PROPER, Seat, seat_arrays
+from runner.storage.policies import find_policy
+
+
+class StandalonePolicy:
+    """`agents` are the ids of its team, as text."""
+
+    def __init__(self, path: str | Path, team: str | None, pick: str, seed: int) -> None:
+        folder = Path(path, "policies")
+        teams = sorted(own.name for own in folder.iterdir()) if folder.is_dir() else []
+        if team is None and len(teams) > 1:
+            raise InputError(
+                f"{path} has several teams, so give one as `team`. {suggest('', teams)}"
+            )
+        snapshot, origin = find_policy(str(path), team, pick, "path")
+        groups = {agent: group for group in snapshot.groups for agent in group["agents"]}
+        seen, chosen = (
+            {agent: rebuild(groups[agent][key]) for agent in origin["agents"]}
+            for key in ("observation_space", "action_space")
+        )
+        self.spec = Spec(seen, chosen, masked=True)
+        self.agents = list(self.spec.agents)
+        self._seats = {agent: Seat(self.spec, agent, None) for agent in seen}
+        self._obs, self._legal = seat_arrays(self.spec, self._seats, 1)
+        rng = np.random.default_rng(seed)
+        context = Context(origin["team"], self.spec, 1, rng, test_mode=snapshot.test_mode)
+        self._team, self._first = snapshot.restore(context), True
+
+    def reset(self) -> None:
+        """Begin a new episode, with empty memory."""
+        self._first = True
+
+    def act(self, observations: Any, infos: Any = None) -> Any:
+        """Actions by agent, for those of its agents that are in `observations`.
+
+        A team of one also takes a bare observation and info, and then gives a bare action.
+        """
+        ours = isinstance(observations, Mapping) and [
+            a for a in observations if str(a) in self._seats
+        ]
+        if not ours and len(self.agents) == 1:
+            (agent,) = self.agents
+            return self.act({agent: observations}, {agent: infos})[agent]
+        if not ours:
+            raise InputError(f"Give the observations in a dict, by agent: {self.agents}.")
+        acts = np.zeros((1, len(self.agents)), bool)
+        for agent in ours:
+            seat, obs = self._seats[str(agent)], observations[agent]
+            wrapped = isinstance(obs, Mapping) and not set(
+                getattr(seat.seen.space, "spaces", [0])
+            ) <= set(obs)
+            seat.unwrap = next((key for key in PROPER if wrapped and key in obs), None)
+            seat.show(0, obs, (infos or {}).get(agent))
+            acts[0, seat.column] = True
+        join, first = self.spec.join, np.array([self._first])
+        view = View(join(self._obs), acts, acts, join(self._legal), first=first, test=True)
+        actions, self._first = self.spec.flat_actions(self._team.act(view)), False
+        return {agent: self._seats[str(agent)].action(actions[str(agent)], 0) for agent in ours}
+
+    __call__ = act

@@ -1,0 +1,192 @@
+import errno
+import json
+import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from runner.storage.run_folder import RunFolder
+from tests.fakes.harness import (
+    BRIEF,
+    COMMAND,
+    LEARNERS,
+    ROOT,
+    attempt,
+    custom,
+    eager,
+    gym,
+    refusal,
+    resume,
+    run,
+    zoo,
+)
+
+PACE = "flow.envs=3 flow.steps=300 flow.test_every=60 flow.test_episodes=2 flow.checkpoint_every=51"
+TABULAR = f"team=custom team.algorithm={ROOT}/docs/examples/my_learner.py:Tabular"
+
+
+def struck(line, signal):
+    strike = f"{{callback:tests.fakes.teams:Strike,steps:180,name:{signal}}}"
+    return f"{PACE} {line} flow.callbacks=[{strike}]"
+
+
+def interrupted(line):
+    Path("armed").touch()
+    assert attempt(f"{struck(line, 'SIGTERM')} hydra.run.dir=broken").status == 130
+    return "broken"
+
+
+def story(result):
+    """All that a run has left, but for its timing."""
+    lines = map(json.loads, (result.folder / "metrics.jsonl").read_text().splitlines())
+    figures = [{tag: v for tag, v in line.items() if "second" not in tag} for line in lines]
+    events = EventAccumulator(str(result.folder)).Reload()
+    points = [(event.step, event.value) for event in events.Scalars("train/red/return")]
+    return result.summary["teams"], result.summary["objective"], figures, points
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("game", ["env=tag", "env=tictactoe team.recurrent=true"])
+def test_a_killed_run_ends_as_an_unbroken_one(learner, game):
+    line = struck(f"{eager(learner)} {game}", "SIGKILL")
+    whole = run(line)
+    Path("armed").touch()
+    command = [COMMAND, *shlex.split(line), "hydra.run.dir=broken"]
+    killed = subprocess.run(
+        command, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True
+    )
+    assert killed.returncode == -9, killed.stderr
+    resumed = resume("broken")
+    assert "Resuming at step 153." in resumed.out
+    assert (story(resumed), resumed.err) == (story(whole), whole.err)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"env=skirmish env.agents=2 env.ticks=20 {eager('mappo')} team@blue=scripted",
+        f"env=courier env.rounds=9 {eager('dqn')} team.replay=50 team@blue=random",
+        f"env=penalty env.rounds=7 {eager('ippo')} flow.train_every=40",
+        f"env=two_step {TABULAR}",
+        f"env=leduc {eager('ippo')} flow.align_episodes=true",
+        f"env=vmas env.id=navigation env.max_steps=13 {eager('ippo')}",
+        f"{zoo('Visitors')} env.teams=one {eager('mappo')}",
+        f"{gym('Counter')} {custom('Gambler')}",
+        f"--config-dir {ROOT}/docs/examples/my_conf env=maze env.max_steps=13 {eager('ippo')} "
+        f"env.game={ROOT}/docs/examples/my_maze.py:Maze",
+    ],
+    ids=lambda line: line.split()[0],
+)
+def test_an_interrupted_run_of_any_game_and_team_ends_as_an_unbroken_one(line):
+    whole = run(struck(line, "SIGTERM"))
+    resumed = resume(interrupted(line))
+    assert resumed.hashes == whole.hashes
+    assert resumed.summary["teams"] == whole.summary["teams"]
+    assert "differ from an unbroken" not in resumed.err
+
+
+def test_a_run_can_go_on_with_other_workers_and_hosts():
+    line = f"env=tictactoe {eager('dqn')}"
+    whole = run(struck(line, "SIGTERM"))
+    folder = interrupted(f"{line} flow.workers=2 +red.host=process")
+    assert story(resume(folder, "flow.workers=1 red.host=inline blue.host=process")) == story(whole)
+
+
+@pytest.mark.parametrize(("horizon", "epsilon"), [("first", 0), ("current", 0.25)])
+def test_a_larger_budget_keeps_the_horizon_of_the_schedules_unless_told(horizon, epsilon):
+    line = f"env=matrix team=dqn team.epsilon.over=1 team.epsilon.end=0 {BRIEF}"
+    resumed = resume(run(line).folder, f"flow.steps=400 flow.horizon={horizon}")
+    assert (resumed.summary["steps"], resumed.curve("train/red/epsilon")[300]) == (400, epsilon)
+    assert "flow.steps" in resume(resumed.folder).out  # the new budget was stored, and is spent
+    assert list(resumed.curve("test/red/return")) == [200, 400]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ("team.lr=1", "team.lr=1 cannot be changed"),
+        ("env=tag", "env=tag cannot be changed"),
+        ("flow.step=9", "Did you mean flow.steps?"),
+        ("flow.steps=-1", "flow.steps=-1 should be"),
+    ],
+)
+def test_a_change_that_cannot_apply_is_refused_by_name(change, words):
+    folder = run(f"env=matrix {BRIEF}").folder
+    before = (folder / "config.yaml").read_text()
+    assert words in refusal(f"resume={folder} {change}")
+    assert (folder / "config.yaml").read_text() == before
+
+
+def test_a_live_run_is_refused():
+    folder = run(f"env=matrix {BRIEF}").folder
+    with RunFolder(folder).lock():
+        assert "is still going" in refusal(f"resume={folder}")
+
+
+def test_it_needs_neither_the_loaded_run_nor_the_first_working_folder():
+    game = "env=rock_paper_scissors team=constant"
+    stored = run(f"{game} +blue.action=2 {BRIEF}").folder
+    Path("local_bots.py").write_text("from tests.fakes.teams import Fixed")
+    red = "team@red=custom red.algorithm=local_bots.py:Fixed +red.actions=[0]"
+    folder = Path(interrupted(f"{game} {red} team@blue=saved blue.load={stored}")).resolve()
+    shutil.rmtree(stored)
+    os.chdir("outputs")
+    assert resume(folder).test()["return"] == 1
+
+
+def test_only_the_last_few_checkpoints_are_kept_and_a_damaged_one_is_passed_over():
+    line = f"env=tag {eager('ippo')}"
+    whole, folder = run(struck(line, "SIGTERM")), Path(interrupted(line))
+    *_, newest = paths = sorted(folder.glob("checkpoints/*"))
+    assert [int(path.stem) for path in paths] == [102, 153, 183]
+    damaged = bytearray(newest.read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    newest.write_bytes(damaged)
+    resumed = resume(folder)
+    assert f"{newest.name} is damaged" in resumed.err
+    assert story(resumed) == story(whole)
+
+
+def test_a_run_without_a_checkpoint_starts_again_and_one_with_only_damaged_ones_is_refused():
+    line = f"env=tag {eager('ippo')} flow.checkpoint_keep=1"
+    whole, folder = run(struck(line, "SIGTERM")), Path(interrupted(line))
+    (only,) = folder.glob("checkpoints/*")
+    only.write_bytes(b"")
+    assert "are damaged" in attempt(f"resume={folder}").err
+    only.unlink()
+    assert story(resume(folder)) == story(whole)
+
+
+def test_a_full_disk_leaves_the_earlier_checkpoints_whole(monkeypatch):
+    line, save = f"env=tag {eager('ippo')} {PACE} flow.checkpoint_keep=1", np.savez
+
+    def fill(file, **arrays):
+        save(file, **arrays)
+        if "153" in Path(file.name).name:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as full:
+        full.setattr(np, "savez", fill)
+        failed = attempt(line)
+    assert (failed.status, "No space left" in failed.err) == (1, True)
+    assert [path.name for path in failed.folder.glob("checkpoints/*")] == [f"{102:012d}.npz"]
+    assert resume(failed.folder).hashes == run(line).hashes
+
+
+@pytest.mark.parametrize(
+    ("line", "warning"),
+    [
+        (f"env=tag {eager('dqn')} flow.checkpoint_replay=false", "without learner.replays"),
+        (f"{gym('Unseeded')} env.max_steps=7 {eager('ippo')}", "does not repeat from its seed"),
+        (f"env=matrix {custom('Student')}", "Team red gives no snapshot"),
+    ],
+)
+def test_a_resume_that_cannot_be_exact_says_why_and_goes_on(line, warning):
+    resumed = resume(interrupted(line))
+    assert warning in resumed.err
+    assert resumed.summary["steps"] == 300
