@@ -13,7 +13,7 @@ image_side: 96          # pixels; of a longer side, only every second, third, ..
 network: null           # module->Class of your own layers, in place of the hidden ones
 network_args: {}        # its keyword arguments
 
-lr: 1e-3                # Adam's step size
+lr: {schedule: linear, start: 1.5e-3, end: 1e-4, over: 1.0, unit: budget}  # Adam's step size
 gamma: 0.99             # discount
 discount_per: decision  # decision: gamma for each own move; tick: for each tick of the game
 max_grad_norm: 0.5      # gradients are clipped to this length; 0: not at all
