@@ -100,7 +100,7 @@ class HMP:
                 "Env-Suffered-Reset": view.first,
                 "ENV-PAUSE": paused,
                 "Current-Obs-Step": phase.step.copy(),
-                "Test-Flag": view.test,
+                "Test-Flag": view.test or not self.context.learn,
             }
         )
         actions, returned = self.algorithm.interact_with_env(intel)

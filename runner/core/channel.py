@@ -21,7 +21,7 @@ from runner.core.errors import RunError, RunnerError
 Call: TypeAlias = tuple[Any, ...]  # a method's name, then its arguments
 
 SHARED_BYTES = 4 << 20  # each way; what does not fit goes through the pipe
-GRACE = 5.0  # seconds for a child to report a time-out by itself
+GRACE = 5.0  # seconds for a child to report a time-out, or to close, by itself
 THREAD_COUNTS = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
 
@@ -78,8 +78,8 @@ class Child:
             signal.signal(signal.SIGINT, handler)
         far.close()
 
-    def send(self, calls: Sequence[Call]) -> None:
-        self._patience = self.timeout and self.timeout * len(calls) + GRACE
+    def send(self, calls: Sequence[Call], timed: bool = True) -> None:
+        self._patience = self.timeout * len(calls) + GRACE if self.timeout and timed else None
         try:
             self.wire.send(calls)
         except OSError:
@@ -108,7 +108,7 @@ class Child:
 
     def close(self) -> None:
         self.wire.pipe.close()
-        self.process.join(1)
+        self.process.join(GRACE)
         self.process.kill()
         self.process.join()
 
@@ -129,7 +129,10 @@ class _Lines(logging.Handler):
 
 
 def _serve(name: str, make: bytes, *ends: Any) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the run needs its children for a checkpoint
+    # The run needs its children for a checkpoint. Unlike SIG_IGN, a handler is not passed on to
+    # the programs that a game starts.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: None)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     wire, log, served = Wire(*ends), _Lines(), None
     logging.basicConfig(handlers=[log], level=logging.INFO, format="%(message)s", force=True)

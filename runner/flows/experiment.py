@@ -89,7 +89,7 @@ class Experiment:
         state = run.folder.checkpoints.newest()
         if state is not None:
             run.restore(flow, state)
-            flow.carry_on(run, changed)
+            flow.carry_on(run)
         run.curves.cut_back(state["curves"] if state else {})
         run.folder.write_config(self.config)
         run.terminal.say(f"Resuming at step {run.clock.steps:,}.")

@@ -65,7 +65,7 @@ class FinishedTest:
 
 
 class Judge:
-    kept = ("callbacks", "_records", "value", "best", "reached", "stop")
+    kept = ("callbacks", "_records", "value", "best", "stop")
 
     def __init__(
         self, params: JudgingParams, hosts: Mapping[str, Host], infos: Sequence[InfoFigure]
@@ -93,7 +93,6 @@ class Judge:
         self._records: dict[str, float] = {}
         self.value: float | None = None  # of the objective in the last test
         self.best: float | None = None
-        self.reached = False
         self.stop = False
 
     def review(self, results: Results, run: Run) -> list[str]:
@@ -117,9 +116,8 @@ class Judge:
             figures["test/objective"] = value
             if self.best is None or self._sign * value > self._sign * self.best:
                 self.best = value
-            target = self.params.target
-            if target is not None and self._sign * value >= self._sign * target:
-                self.reached = self.stop = True
+            if self._meets_target(value):
+                self.stop = True
                 run.terminal.say(f"Target reached: {self.objective} is {value:.6g}.")
         run.tests, run.objective = (
             results,
@@ -143,12 +141,16 @@ class Judge:
             if name not in offered:
                 hint = suggest(name, offered) or "It gave none."
                 log.warning("%s: the game gave no number %s. %s", key, name, hint)
-        if self.params.require_target and not self.reached:
+        if self.params.require_target and not self._meets_target(self.best):
             best = "never measured" if self.best is None else f"{self.best:.6g} at best"
             raise TargetMissedError(
                 f"flow.target={self.params.target:g} was missed: {self.objective} was {best}."
             )
         return self.value
+
+    def _meets_target(self, value: float | None) -> bool:
+        target = self.params.target
+        return value is not None and target is not None and self._sign * (value - target) >= 0
 
     def _evaluate(self, results: Results) -> float | None:
         if self._function is None:

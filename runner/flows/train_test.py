@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -46,10 +45,15 @@ class TrainTestParams(JudgingParams, Budget):
             if getattr(self, name) not in (None, ()) and not self.test_episodes:
                 raise ParamError(name, "is of no use without tests. Raise flow.test_episodes")
 
+    @property
+    def goal(self) -> tuple[float | None, ...]:
+        """What ends the run."""
+        return self.steps, self.episodes, self.seconds, self.target
+
 
 class TrainTest:
     # The generator comes last, because to restore a game may draw from it.
-    kept = ("platform", "rng", "episodes", "judge", "horizon", "ended")
+    kept = ("platform", "rng", "episodes", "judge", "horizon", "goal", "ended", "done_at")
 
     def __init__(self, arena: Arena, params: TrainTestParams) -> None:
         self.arena, self.params = arena, params
@@ -72,10 +76,11 @@ class TrainTest:
         self.saving = Cadence(0, params.checkpoint_every, unit, AUTO_CHECKPOINTS)
         self.episodes = {name: Means() for name in self.hosts}
         self.horizon = Budget(params.steps, params.episodes, params.seconds)  # of the schedules
-        self.ended = False
+        self.goal, self.ended = params.goal, False
+        self.done_at = {"log": 0, "test": -1}  # the step of the last of each
 
-    def carry_on(self, run: Run, changed: Sequence[str]) -> None:
-        """Call this after the kept attributes were restored. `changed` are keys of the config."""
+    def carry_on(self, run: Run) -> None:
+        """Call this after the kept attributes were restored."""
         params, spent = self.params, self.params.spent(run.clock, run.seconds)
         self.platform.carry_on()
         if params.horizon == "current":
@@ -85,12 +90,9 @@ class TrainTest:
                 "Schedules keep the first budget, which is spent, so they stay at their last "
                 "values: a falling lr may be 0. To stretch them, add flow.horizon=current."
             )
-        if "flow.target" in changed:
-            self.judge.reached = False
-        if spent < 1 and {"flow.target", "flow.steps", "flow.episodes", "flow.seconds"} & {
-            *changed
-        }:
+        if spent < 1 and self.goal != params.goal:
             self.ended = self.judge.stop = False
+        self.goal = params.goal
         # What was due at the checkpoint has been done.
         for cadence in (self.testing, self.logging, self.saving):
             cadence.due(run.clock, spent)
@@ -114,13 +116,12 @@ class TrainTest:
         params, spent = self.params, self.params.spent(run.clock, run.seconds)
         if spent >= 1 and (first := params.first_spent(run.clock)):
             run.terminal.say(f"The first budget to be spent was flow.{first}.")
-        logs = (self.logging.due(run.clock, spent) or spent >= 1) and run.clock.steps
-        if logs:
+        if self.logging.due(run.clock, spent) or spent >= 1:
             self._log(run)
         if self.testing.due(run.clock, spent) or spent >= 1:
             self._test(run, spent)
         self.ended = spent >= 1 or self.judge.stop
-        if self.ended and not logs:
+        if self.ended:
             self._log(run)
         if (self.saving.due(run.clock, spent) and run.clock.steps) or self.ended or interrupted:
             run.checkpoint(self, params.checkpoint_keep, params.checkpoint_replay)
@@ -139,7 +140,13 @@ class TrainTest:
                 host.learn(run.clock)
         run.working += time.perf_counter() - began
 
+    def _is_new(self, task: str, run: Run) -> bool:
+        last, self.done_at[task] = self.done_at[task], run.clock.steps
+        return last != run.clock.steps
+
     def _log(self, run: Run) -> None:
+        if not self._is_new("log", run):
+            return
         figures = {"time/steps_per_second": run.speed}
         for team, host in self.hosts.items():
             own = host.figures(run.clock) | self.episodes[team].drain()
@@ -148,7 +155,7 @@ class TrainTest:
 
     def _test(self, run: Run, spent: float) -> None:
         """Test, if there are tests, and store the policies."""
-        if self.tester is None:
+        if self.tester is None or not self._is_new("test", run):
             run.store()
         else:
             run.store(best=self.judge.review(self.tester.play(run.clock), run))

@@ -33,6 +33,10 @@ class Worker:
         with time_limit(self.timeout):
             return getattr(self.game, method)(*arguments)
 
+    def replay(self, episodes: Sequence[Any]) -> bool:
+        """It is many steps, so it has no time limit."""
+        return self.game.replay(episodes)
+
     def close(self) -> None:
         self.game.close()
 
@@ -79,8 +83,8 @@ class Workers:
         return {"episodes": [episode for part in parts for episode in part["episodes"]]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        calls = [("do", "replay", state["episodes"][share]) for share in self.shares]
-        self.replayed = all(self._all(calls))
+        calls = [("replay", state["episodes"][share]) for share in self.shares]
+        self.replayed = all(self._all(calls, timed=False))
 
     def close(self) -> None:
         for child in self.children:
@@ -89,9 +93,9 @@ class Workers:
     def _each(self, method: str, *arrays: Tree) -> list[Any]:
         return self._all([("do", method, *take(arrays, share)) for share in self.shares])
 
-    def _all(self, calls: Sequence[Call]) -> list[Any]:
+    def _all(self, calls: Sequence[Call], timed: bool = True) -> list[Any]:
         for child, call in zip(self.children, calls, strict=True):
-            child.send([call])
+            child.send([call], timed)
         return [child.receive() for child in self.children]
 
 

@@ -1,7 +1,9 @@
 import random
 from collections import defaultdict, deque
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -15,16 +17,25 @@ class Move:
     action: int
 
 
-class Brain:
+Phase = Enum("Phase", "WARM HOT")
+
+
+class Brain(torch.nn.Module):
     """State of all the kinds that users' classes keep."""
 
     def __init__(self):
+        super().__init__()
+        self.phase, self.hook, self.device = Phase.WARM, None, torch.device("cpu")
+        self.half_width = torch.zeros(1, dtype=torch.bfloat16)
+        self.seen = defaultdict(lambda: defaultdict(int))
+        self.array = np.zeros(1)
+        self.also = {"array": self.array}
         self.net = torch.nn.Linear(1, 1)
         self.scale = torch.ones(1, requires_grad=True)
         self.optimizer = torch.optim.Adam([*self.net.parameters(), self.scale])
         self.rngs = np.random.default_rng(), random.Random(), np.random.RandomState()
         self.table, self.recent = defaultdict(float), deque(maxlen=2)
-        self.itself, self.function = self, lambda: 1
+        self.itself, self.function = [self], lambda: 1
 
     def think(self):
         x = sum(rng.random() for rng in self.rngs)
@@ -33,7 +44,13 @@ class Brain:
         self.optimizer.zero_grad()
         self.table[len(self.table) // 2, "key"] += np.float32(x)
         self.recent.append(Move(int(100 * x)))
-        return self.net.weight.item(), self.scale.item(), dict(self.table), list(self.recent)
+        self.seen[b"board"][int(100 * x)] += 1
+        self.array += x
+        self.half_width += 1
+        before, self.phase = self.phase, Phase.HOT
+        learned = self.net.weight.item(), self.scale.item(), self.half_width.item()
+        tables = dict(self.table), list(self.recent), dict(self.seen[b"board"])
+        return learned, tables, before, self.also["array"].item()
 
 
 def through_a_file(source, target):
@@ -58,7 +75,19 @@ def test_what_cannot_be_stored_is_named_and_left_as_it_was_built():
     assert next(other.stream) == 2
 
 
+def test_a_list_of_unknown_objects_is_left_as_it_was_built():
+    one, other = Brain(), Brain()
+    one.replay, other.replay = [SimpleNamespace(x=1)], []
+    assert (through_a_file(one, other), other.replay) == ([".replay[]"], [])
+
+
+def test_a_method_comes_back_bound_to_the_new_object():
+    one, other = {"brain": Brain()}, {"brain": Brain(), "hook": None}
+    one["hook"] = one["brain"].think
+    assert restore(other, capture(one), [])["hook"] == other["brain"].think
+
+
 def test_a_record_is_made_only_of_a_dataclass_or_a_named_tuple():
     lost = []
-    assert restore(None, ["record", "subprocess", "Popen", {"args": "x"}], lost, "here") is None
-    assert lost == ["here"]
+    assert restore(None, ["record", "subprocess", "Popen", {"args": "x"}], lost) is None
+    assert lost == [""]

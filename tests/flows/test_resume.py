@@ -190,3 +190,17 @@ def test_a_resume_that_cannot_be_exact_says_why_and_goes_on(line, warning):
     resumed = resume(interrupted(line))
     assert warning in resumed.err
     assert resumed.summary["steps"] == 300
+
+
+def test_a_larger_budget_outlives_a_resume_that_fails_at_once():
+    line = f"env=matrix {custom('Faulty')} +team.fault=SIGINT-SIGINT flow.envs=1 flow.steps=5"
+    folder = run(f"{line} flow.test_episodes=0 flow.checkpoint_every=0").folder
+    for change in ("flow.steps=20", ""):
+        assert attempt(f"resume={folder} {change}").status == 130  # it has got to step 7 again
+
+
+def test_a_budget_that_is_spent_already_adds_no_second_point():
+    result = resume(interrupted(f"env=matrix {eager('ippo')}"), "flow.steps=183")
+    lines = [json.loads(line) for line in Path("broken/metrics.jsonl").read_text().splitlines()]
+    points = [(line["steps"], "test/objective" in line) for line in lines]
+    assert (len(set(points)), result.summary["status"]) == (len(points), "finished")
