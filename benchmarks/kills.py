@@ -20,7 +20,7 @@ RUN = (
     "env=tictactoe team=ippo team.rollout=16 team@blue=dqn blue.warmup=100 blue.host=process "
     "flow.workers=2 flow.envs=8 flow.checkpoint_every=200 flow.test_every=1000 flow.test_episodes=4"
 )
-STEPS_PER_KILL = 1000  # more than the run gets through between two kills
+STEPS_PER_KILL = 700  # more than the run gets through between two kills
 
 
 def running_in(group: int) -> int:
@@ -38,16 +38,23 @@ def kill_once(line: str, folder: Path, rng: random.Random, at_a_write: bool) -> 
         except FileNotFoundError:
             return set()
 
+    def newest() -> Path | None:
+        return max(folder.glob("checkpoints/[0-9]*.npz"), default=None)
+
     before = drafts()
     with subprocess.Popen(
         [COMMAND, *shlex.split(line)], stdout=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
         process.stdout.readline()  # the table of teams: it has started
+        for _ in range(rng.randrange(3)):  # so that the kills spread over the run
+            last = newest()
+            while newest() == last and process.poll() is None:
+                time.sleep(0.01)
         if at_a_write:
             while not drafts() - before and process.poll() is None:
                 time.sleep(0.0002)
         else:
-            time.sleep(rng.uniform(0, 0.8))
+            time.sleep(rng.uniform(0, 0.3))
         if process.poll() is not None:
             raise RuntimeError(f"The run ended by itself, with the status {process.returncode}.")
         process.kill()
