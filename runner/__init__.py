@@ -1,5 +1,6 @@
 """Multi-agent reinforcement learning experiments. These names are the public API."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +10,23 @@ from runner.core.errors import InputError
 from runner.core.protocols import Choice, Decisions, Event, Game, Learner, Policy, Team
 from runner.core.schedules import Schedule
 from runner.core.spec import Group, Spec
-from runner.core.view import Outcome, View
+from runner.core.view import Move, Outcome, View
 from runner.data.ledger import Ledger
+from runner.data.recordings import Episode, read_recording
 
 __all__ = [
     "Choice",
     "Clock",
     "Context",
     "Decisions",
+    "Episode",
     "Event",
     "Game",
     "Group",
     "InputError",
     "Learner",
     "Ledger",
+    "Move",
     "Outcome",
     "Policy",
     "Schedule",
@@ -31,6 +35,7 @@ __all__ = [
     "Trigger",
     "View",
     "load_policy",
+    "load_recording",
     "pettingzoo_env",
 ]
 
@@ -45,6 +50,11 @@ def load_policy(
     from runner.storage.standalone import StandalonePolicy  # only now, to keep the import quick
 
     return StandalonePolicy(path, team, pick, seed)
+
+
+def load_recording(path: str | Path, team: str | None = None) -> Iterator[Episode]:
+    """One team's recorded episodes. `path` is a run folder, a team's folder in it, or a file."""
+    return (episode for part in read_recording(str(path), team) for episode in part.episodes())
 
 
 def pettingzoo_env(name: str, **keys: Any) -> Any:

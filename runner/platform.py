@@ -1,7 +1,7 @@
 """Stands between a game and its teams: splits by team, merges the actions, resets the copies."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from runner.core.options import GameOptions
 from runner.core.protocols import Game
 from runner.core.share import Share
 from runner.core.trees import Array, Tree, tree_leaves, widen
-from runner.core.view import Outcome, View
+from runner.core.view import Move, Outcome, View
 from runner.data.episodes import Episodes, InfoFigure, Tally
 from runner.games.workers import Workers
 from runner.hosts.protocol import Host
@@ -51,6 +51,9 @@ class Platform:
         self.live = np.ones(copies, bool)
         self.parked = np.zeros(copies, bool)
         self.aligned = False
+        self.recorder: Callable[[Mapping[str, Move], Array], None] | None = None
+        self._watches = {name: () if test else host.traits.watches for name, host in hosts.items()}
+        self._watched = {other for watches in self._watches.values() for other in watches}
         self._has_cut = False
         self._view: View | None = None
         self._views: dict[str, View] = {}
@@ -59,15 +62,27 @@ class Platform:
         """Play one tick in every live copy, and return the episodes that it ends."""
         if self._view is None:
             self.reset(clock)
+        assert self._view is not None
         for name, host in self.hosts.items():
             host.ask(self._views[name], clock)
         actions = self._merge({name: host.answer() for name, host in self.hosts.items()}, clock)
+        # Taken before the step, because a game may reuse its arrays.
+        seen = {
+            name: (share.view(self._view), share.actions(actions))
+            for name, share in self.shares.items()
+            if self.recorder or name in self._watched
+        }
         with _in_game(clock), time_limit(self.timeout):
             outcome = check_outcome(self.game.step(actions, self.live), self.game.spec, self.live)
         outcome, cut = self._settle(outcome)
         self._check_numbers(outcome.view, outcome.view.alive, outcome.reward, clock)
+        moves = {name: Move(*own, self.shares[name].outcome(outcome)) for name, own in seen.items()}
+        if self.recorder:
+            self.recorder(moves, self.live)
         for name, host in self.hosts.items():
             own = self.shares[name].outcome(outcome)
+            if watches := self._watches[name]:
+                own = replace(own, others={other: moves[other] for other in watches})
             self._views[name] = own.view
             host.observe(own)
         episodes = self.tally.add(outcome, cut)

@@ -3,6 +3,7 @@ loop: runner.flows.evaluate->Evaluate
 envs: 16                # game copies
 workers: 0              # processes that step the copies of an outside game; 0: the main one
 timeout: null           # seconds that one call of a team or the game may take
+record: false           # whether the episodes are stored, under recording/
 test_episodes: 100      # to play
 
 objective: null         # TEAM/FIGURE or module->function; null: the first team's return

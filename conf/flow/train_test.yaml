@@ -3,6 +3,7 @@ loop: runner.flows.train_test->TrainTest
 envs: 16                # game copies; a step is one tick of one copy
 workers: 0              # processes that step the copies of an outside game; 0: the main one
 timeout: null           # seconds that one call of a team or the game may take
+record: false           # whether the training episodes are stored, under recording/
 align_episodes: false   # whether finished copies pause until all have finished
 
 steps: 300000           # budget; the first of the three that is reached ends the run

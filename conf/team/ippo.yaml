@@ -1,17 +1,7 @@
 # PPO with a critic that sees the agent's own observation.
+defaults: [/base/network@_here_, _self_]
 algorithm: runner.algorithms.ppo->PPO
 critic: local           # local, or central: it also sees the game's state
-
-hidden: [64, 64]        # units in each layer of the actor, and of the critic
-activation: tanh        # tanh, relu, elu, gelu or silu
-recurrent: false        # whether a GRU follows the layers, to remember earlier decisions
-sequence: 16            # decisions that a recurrent network learns through at once
-share: group            # of weights: team, group (agents of equal spaces) or none
-agent_id: true          # whether shared networks are told which agent they act for
-normalize: running      # of Boxes: running (statistics), bounds (to [-1, 1], if bounded) or none
-image_side: 96          # pixels; of a longer side, only every second, third, ... is seen
-network: null           # module->Class of your own layers, in place of the hidden ones
-network_args: {}        # its keyword arguments
 
 lr: {schedule: linear, start: 1.5e-3, end: 1e-4, over: 1.0, unit: budget}  # Adam's step size
 gamma: 0.99             # discount
@@ -22,7 +12,8 @@ rollout: 128            # ticks per update
 epochs: 4               # passes over a rollout
 minibatches: 4          # steps in a pass
 gae_lambda: 0.95        # from 0, one-step errors, to 1, whole returns
-clip: 0.2               # how far the ratio of probabilities may move from 1
+clip: 0.2               # how far the ratio of probabilities may move from 1; null: any way
+kl_target: null         # the KL divergence of an update, which a penalty adapts to; null: none
 entropy: 0.01           # weight of the entropy bonus
 distribution: gaussian  # of continuous actions: gaussian, or beta where they are bounded
 initial_std: 0.6        # of a Gaussian action, in half-widths of its range

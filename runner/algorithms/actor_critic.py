@@ -9,30 +9,34 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from runner.algorithms.learning import LearningParams
-from runner.algorithms.neural import Actor, Chosen
+from runner.algorithms.learning import LearningParams, NeuralParams
+from runner.algorithms.neural import Actor
 from runner.core.observations import Encoded, ObservationCodec
 from runner.core.protocols import Mode
 from runner.core.ranges import Positive
 from runner.core.spec import Group
 from runner.core.trees import Tree
-from runner.data.senses import Seen
+from runner.data.senses import Chosen, Seen
 from runner.nets.distribution import Beta, Composite, Gaussian, Levels, Table, best_only
 from runner.nets.network import Network
 from runner.nets.normalizer import Normalizer
 
 
 @dataclass(frozen=True)
-class ActorCriticParams(LearningParams):
+class StochasticParams(NeuralParams):
     distribution: Literal["gaussian", "beta"]
     initial_std: Positive
+
+
+@dataclass(frozen=True)
+class ActorCriticParams(StochasticParams, LearningParams):
     normalize_values: bool
 
 
 class StochasticActor(Actor):
     """Its outputs are the choices' scores, the Gaussians' means, then each Beta's two shapes."""
 
-    def __init__(self, group: Group, codec: ObservationCodec, params: ActorCriticParams) -> None:
+    def __init__(self, group: Group, codec: ObservationCodec, params: StochasticParams) -> None:
         super().__init__()
         actions = group.actions
         beta = actions.bounded & (params.distribution == "beta")

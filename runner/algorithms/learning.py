@@ -1,11 +1,10 @@
-"""A learning team is a policy, a ledger for each group, and a learner."""
+"""A learning team is a policy, its ledgers, and a learner."""
 
 from abc import ABC, abstractmethod
 from copy import deepcopy
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Generic, Literal, TypeVar
 
-import numpy as np
 import torch
 from torch import nn
 
@@ -20,24 +19,29 @@ from runner.core.schedules import Coefficient, Rate
 from runner.core.spec import Group
 from runner.core.trees import Tree
 from runner.core.view import Outcome, View
-from runner.data.ledger import Ledger
-from runner.data.senses import Seen, Senses
+from runner.data.books import Acted, Books, JointBooks
+from runner.data.senses import Scope, Seen, Senses
 from runner.nets.network import NetworkParams, seeded, share_across
 
 
 @dataclass(frozen=True)
-class LearningParams(NetworkParams):
+class NeuralParams(NetworkParams):
     lr: Coefficient
-    gamma: Rate
-    discount_per: Literal["decision", "tick"]
     max_grad_norm: Coefficient
     sequence: Count
 
 
+@dataclass(frozen=True)
+class LearningParams(NeuralParams):
+    gamma: Rate
+    discount_per: Literal["decision", "tick"]
+
+
+N = TypeVar("N", bound=NeuralParams)
 P = TypeVar("P", bound=LearningParams)
 
 
-class LearningTeam(ABC, Generic[P]):
+class NeuralTeam(ABC, Generic[N]):
     """An algorithm says how to make its actors and its learner; the rest is done here.
 
     The learner's own networks, such as critics, go into `self.networks` to be stored.
@@ -46,20 +50,18 @@ class LearningTeam(ABC, Generic[P]):
     # Weights only make sense with the values of these parameters that they were learned with.
     structure = tuple(field.name for field in fields(NetworkParams))
 
-    kept = ("networks", "learner", "ledgers", "memory")
+    kept: tuple[str, ...] = ("networks", "learner", "memory")
 
-    def __init__(self, context: Context, params: P, central: bool = False) -> None:
+    def __init__(self, context: Context, params: N, critic: Scope = "local") -> None:
         self.context, self.params = context, params
         spec = context.spec
-        self.senses = Senses(spec, params.image_side, central and context.learn)
+        self.senses = Senses(spec, params.image_side, critic if context.learn else "local")
         with seeded(context.rng):
             actors = list(map(self.make_actor, spec.groups, self.senses.codecs))
             share_across([actor.network for actor in actors], params)
             self.live = NeuralPolicy(Senses(spec, params.image_side), actors, context.device)
             self.networks = nn.ModuleDict({"policy": self.live})
             self.learner = self.make_learner() if context.learn else None
-        per_tick = params.discount_per == "tick"
-        self.ledgers = [Ledger(context.copies * len(g.agents), per_tick) for g in spec.groups]
         self.memory: Tree = None
         self._sensed: tuple[View, list[Seen]] | None = None
 
@@ -70,23 +72,10 @@ class LearningTeam(ABC, Generic[P]):
     def make_learner(self) -> Learner: ...
 
     def act(self, view: View) -> Tree:
-        seen = self._sense(view)
+        seen = self.sense(view)
         chosen, self.memory = self.live.choose(seen, view, self.context.rng, self.context.mode)
-        if self.learner is not None:
-            for index, group in enumerate(self.context.spec.groups):
-                self.ledgers[index].open(view.acts[:, group.columns], seen[index], chosen[index])
+        self.acted = Acted(view, seen, chosen)
         return self.live.decode(chosen)
-
-    def observe(self, outcome: Outcome) -> None:
-        if self.learner is None:
-            return
-        groups, seen = self.context.spec.groups, self._sense(outcome.view)
-        gamma = self.params.gamma(self.context.clock)
-        closed = [
-            ledger.close(outcome if len(groups) == 1 else _of(group, outcome), rows, gamma)
-            for group, ledger, rows in zip(groups, self.ledgers, seen, strict=True)
-        ]
-        self.learner.add(closed, ticks=1)
 
     def learn(self, clock: Clock) -> list[Figures]:
         return [] if self.learner is None else self.learner.learn(clock)
@@ -111,28 +100,33 @@ class LearningTeam(ABC, Generic[P]):
                 )
 
     def decision_bytes(self) -> list[int]:
-        """About how much memory one decision of each group takes."""
+        """About how much memory one decision of an agent of each group takes."""
         state = sum(codec.bytes for codec in self.senses.state_codecs)
+        state //= len(self.context.spec.agents) if self.senses.critic == "joint" else 1
         parts = zip(self.context.spec.groups, self.senses.codecs, self.live.actors, strict=True)
         return [
-            2 * (codec.bytes + state + group.actions.width + 4 * actor.network.memory_size) + 40
+            2 * (codec.bytes + state + group.actions.width + 4 * actor.memory_size) + 40
             for group, codec, actor in parts
         ]
 
-    def _sense(self, view: View) -> list[Seen]:
+    def sense(self, view: View) -> list[Seen]:
         # Unless a copy was reset, the view to act on is the one that was just observed.
         if self._sensed is None or self._sensed[0] is not view:
             self._sensed = view, self.live.recall(self.senses(view), view, self.memory)
         return self._sensed[1]
 
 
-def _of(group: Group, outcome: Outcome) -> Outcome:
-    """The flags and rewards of one group, which is all that a ledger reads."""
-    view, columns = outcome.view, np.array(group.columns)
-    return Outcome(
-        replace(view, acts=view.acts[:, columns], alive=view.alive[:, columns]),
-        outcome.reward[:, columns],
-        outcome.terminated[:, columns],
-        outcome.truncated[:, columns],
-        outcome.done,
-    )
+class LearningTeam(NeuralTeam[P]):
+    """It learns from the rewards for its own decisions."""
+
+    kept: tuple[str, ...] = (*NeuralTeam.kept, "books")
+
+    def __init__(self, context: Context, params: P, critic: Scope = "local") -> None:
+        super().__init__(context, params, critic)
+        books = JointBooks if critic == "joint" else Books
+        self.books = books(context.spec, context.copies, params.discount_per == "tick")
+
+    def observe(self, outcome: Outcome) -> None:
+        if self.learner is not None:
+            after, gamma = self.sense(outcome.view), self.params.gamma(self.context.clock)
+            self.learner.add(self.books.book(self.acted, outcome, after, gamma), ticks=1)

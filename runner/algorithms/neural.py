@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,17 +11,8 @@ from torch import Tensor, nn
 from runner.core.protocols import Choice, Mode
 from runner.core.trees import Array, Tree, take, tree_map
 from runner.core.view import View
-from runner.data.senses import Seen, Senses
+from runner.data.senses import Chosen, Seen, Senses
 from runner.nets.network import Network, tensors
-
-
-class Chosen(NamedTuple):
-    """Actions as a learner sees them, a row for each lane (see `ActionCodec`)."""
-
-    picks: Tree  # [L, D]
-    levels: Tree  # [L, C], before clipping
-    log_prob: Tree = None  # [L], under the policy that chose
-    strayed: Tree = None  # [L]: whether a greedy policy acted at random instead
 
 
 class Actor(nn.Module, ABC):
@@ -30,8 +20,20 @@ class Actor(nn.Module, ABC):
 
     network: Network
 
+    @property
+    def memory_size(self) -> int:
+        return self.network.memory_size
+
     def outputs(self, seen: Seen, agent: Tensor, sizes: Sequence[int] = ()) -> tuple[Tensor, Tree]:
-        return self.network(self.network.prepare(seen.obs, agent), agent, seen.memory, sizes)
+        inputs = self.network.prepare(seen.obs, agent)
+        return self.network(inputs, agent, seen.memory, sizes, seen.acts)
+
+    def step(
+        self, seen: Seen, agent: Tensor, rng: np.random.Generator, mode: Mode
+    ) -> tuple[Chosen, Tree]:
+        """The choices, and the memory after them."""
+        outputs, memory = self.outputs(seen, agent)
+        return self.choose(outputs, seen.legal, agent, rng, mode), memory
 
     @abstractmethod
     def choose(
@@ -44,12 +46,13 @@ class Actor(nn.Module, ABC):
 
 
 class NeuralPolicy(nn.Module):
-    """Its memory is a list with `[E, A, H]` for each group, or `None` if it is not recurrent."""
+    """Its memory is a list with `[E, A, H]` for each group, or `None` if it needs none."""
 
     def __init__(self, senses: Senses, actors: Sequence[Actor], device: str) -> None:
         super().__init__()
         self.spec, self.device, self.senses = senses.spec, device, senses
         self.actors = list(actors)
+        self.remembers = any(actor.memory_size for actor in actors)
         self.groups = nn.ModuleList(actors).to(device)
 
     def act(self, view: View, memory: Tree, rng: np.random.Generator, mode: Mode) -> Choice:
@@ -58,15 +61,17 @@ class NeuralPolicy(nn.Module):
 
     def recall(self, seen: list[Seen], view: View, memory: Tree) -> list[Seen]:
         """`seen` with each lane's memory, which is empty where an episode begins."""
-        if not self.actors[0].network.memory_size:
+        if not self.remembers:
             return seen
         recalled = []
         for index, group in enumerate(self.spec.groups):
-            size = self.actors[index].network.memory_size
+            size = self.actors[index].memory_size
             kept = np.zeros((len(view.acts), len(group.agents), size), np.float32)
             if memory is not None:
                 kept[~view.first] = memory[index][~view.first]
-            recalled.append(seen[index]._replace(memory=kept.reshape(-1, size)))
+            recalled.append(
+                seen[index]._replace(memory=kept.reshape(view.acts[:, group.columns].size, size))
+            )
         return recalled
 
     @torch.no_grad()
@@ -80,14 +85,13 @@ class NeuralPolicy(nn.Module):
             everyone, rows = acts.all(), seen[index]._replace(state=None)
             lanes = np.flatnonzero(acts) if acts.any() else np.zeros(1, int)
             rows = tensors(rows if everyone else take(rows, lanes), self.device)
-            agent = self.agents(index, lanes)
-            outputs, memory = actor.outputs(rows, agent)
-            made = tree_map(_array, (actor.choose(outputs, rows.legal, agent, rng, mode), memory))
+            made = tree_map(_array, actor.step(rows, self.agents(index, lanes), rng, mode))
             chosen, memory = made if everyone else tree_map(partial(_spread, acts, lanes), made)
             choices.append(chosen)
-            if memory is not None:
-                memory[~acts] = seen[index].memory[~acts]
-                memories.append(memory.reshape(len(view.acts), len(group.agents), -1))
+            if self.remembers:
+                before = seen[index].memory
+                memory = before if memory is None else np.where(acts[:, None], memory, before)
+                memories.append(memory.reshape(len(view.acts), len(group.agents), before.shape[1]))
         return choices, memories or None
 
     def decode(self, chosen: Sequence[Chosen]) -> Tree:
@@ -109,8 +113,9 @@ class NeuralPolicy(nn.Module):
         return self.spec.join(parts)
 
     def agents(self, index: int, lane: Array) -> Tensor:
-        """Which agent of the group each lane belongs to."""
-        return torch.as_tensor(lane % len(self.spec.groups[index].agents), device=self.device)
+        """Which agent of the group each lane belongs to. A witnessed group may be a larger one."""
+        agent = lane % len(self.spec.groups[index].agents) % self.actors[index].network.agents
+        return torch.as_tensor(agent, device=self.device)
 
 
 def _array(tensor: Tensor) -> Array:

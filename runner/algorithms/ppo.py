@@ -1,7 +1,7 @@
 """Proximal policy optimisation (Schulman et al. 2017).
 
 With a critic that sees the agent's own observation it is IPPO; with one that also sees the
-state it is MAPPO (Yu et al. 2022).
+state it is MAPPO (Yu et al. 2022). With one step on each rollout it is A2C (Huang et al. 2022).
 """
 
 import math
@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from runner.algorithms.actor_critic import ActorCriticParams, Critic, StochasticActor
 from runner.algorithms.learning import LearningTeam
-from runner.algorithms.neural import Actor, Chosen, NeuralPolicy
+from runner.algorithms.neural import Actor, NeuralPolicy
 from runner.core.clock import Clock
 from runner.core.context import Context
 from runner.core.limits import check_fits
@@ -29,12 +29,13 @@ from runner.core.spec import Group
 from runner.core.trees import Array, Tree, take, tree_map
 from runner.data.chains import cut, longest_first, pack
 from runner.data.rollout import Traces, concatenate
-from runner.data.senses import Seen
+from runner.data.senses import Chosen, Seen
 from runner.nets.network import share_across, tensors
 from runner.nets.optimizer import Optimizer
 
 BACKLOG = 8  # rollouts that are kept while the flow gives no chance to learn
 PIECE = 4096  # rows that go through a network at once on a CPU, to stay in the cache
+PENALTY_RANGE = 2.0**10  # the KL penalty stays within this factor of 1, so that it can come back
 FIGURES = "policy_loss", "value_loss", "policy_entropy", "kl", "clip_share"
 
 
@@ -45,7 +46,8 @@ class PPOParams(ActorCriticParams):
     epochs: Count
     minibatches: Count
     gae_lambda: Rate
-    clip: Coefficient
+    clip: Coefficient | None
+    kl_target: Coefficient | None
     entropy: Coefficient
 
 
@@ -53,8 +55,9 @@ class PPO(LearningTeam[PPOParams]):
     structure = (*LearningTeam.structure, "distribution")
 
     def __init__(self, context: Context, params: PPOParams) -> None:
-        super().__init__(context, params, central=params.critic == "central")
-        self.label = f"PPO, {params.critic} critic"
+        super().__init__(context, params, params.critic)
+        name = "A2C" if params.epochs == params.minibatches == 1 else "PPO"
+        self.label = f"{name}, {params.critic} critic"
 
     def make_actor(self, group: Group, codec: ObservationCodec) -> Actor:
         return StochasticActor(group, codec, self.params)
@@ -92,8 +95,14 @@ def clipped_objective(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
     return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
 
 
+def adapted(penalty: float, kl: float, target: float) -> float:
+    """The next weight of the KL penalty: doubled or halved if `kl` is off by over 1.5 times."""
+    factor = 2 if kl > 1.5 * target else 0.5 if kl < target / 1.5 else 1
+    return min(max(factor * penalty, 1 / PENALTY_RANGE), PENALTY_RANGE)
+
+
 class PPOLearner:
-    kept = ("optimizers", "gathered", "ticks")
+    kept = ("optimizers", "gathered", "ticks", "penalty")
 
     def __init__(
         self,
@@ -109,6 +118,7 @@ class PPOLearner:
         ]
         self.gathered: deque[Sequence[Decisions | None]] = deque(maxlen=BACKLOG * params.rollout)
         self.ticks = 0
+        self.penalty = 1.0  # the weight of the KL divergence, if it has a target
 
     def add(self, decisions: Sequence[Decisions | None], ticks: int) -> None:
         self.gathered.append(decisions)
@@ -144,7 +154,12 @@ class PPOLearner:
             self.policy.actors[index].network.normalizer.update(seen.obs.features)
             critic.network.normalizer.update(critic.gather(seen).features)
         means = torch.stack(passes).mean(0).tolist()
-        return [dict(zip(FIGURES, means, strict=True)) | {"lr": params.lr(clock)}]
+        figures = dict(zip(FIGURES, means, strict=True)) | {"lr": params.lr(clock)}
+        if params.kl_target is not None:
+            figures["kl_penalty"] = self.penalty
+            reached = float(passes[-1][FIGURES.index("kl")])
+            self.penalty = adapted(self.penalty, reached, params.kl_target(clock))
+        return [figures]
 
     @torch.no_grad()
     def _batch(self, index: int, rollout: Decisions, traces: Traces, clock: Clock) -> Batch:
@@ -198,7 +213,8 @@ class PPOLearner:
         self, index: int, batch: Batch, sizes: list[int], clock: Clock
     ) -> tuple[Tensor, Tensor]:
         """The loss of actor and critic, and the values of `FIGURES`."""
-        actor, chosen, clip = self.policy.actors[index], batch.chosen, self.params.clip(clock)
+        actor, chosen, params = self.policy.actors[index], batch.chosen, self.params
+        clip = math.inf if params.clip is None else params.clip(clock)
         outputs, _ = actor.network(batch.actor_inputs, batch.agent, batch.memory, sizes)
         policy = actor(outputs, batch.legal, batch.agent)
         log_ratio = policy.log_prob(chosen.picks, chosen.levels) - chosen.log_prob
@@ -207,11 +223,12 @@ class PPOLearner:
         entropy = policy.entropy().mean()
         value, _ = self.critics[index].network(batch.critic_inputs, batch.agent)
         value_loss = nn.functional.mse_loss(value, batch.target)
+        kl = (ratio - 1 - log_ratio).mean()
         with torch.no_grad():
-            kl = (ratio - 1 - log_ratio).mean()
             clipped = ((ratio - 1).abs() > clip).float().mean()
             figures = torch.stack([policy_loss, value_loss, entropy, kl, clipped])
-        return policy_loss - self.params.entropy(clock) * entropy + value_loss, figures
+        loss = policy_loss - params.entropy(clock) * entropy + value_loss
+        return loss if params.kl_target is None else loss + self.penalty * kl, figures
 
 
 def _piece(critic: Critic, agent: Tensor) -> int:

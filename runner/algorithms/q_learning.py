@@ -1,210 +1,181 @@
 """Deep Q-learning from replay (Mnih et al. 2015), with double targets (van Hasselt et al. 2016).
 
+With a mixer, the team learns one value of its joint action, from its agents' mean reward.
 An action of several discrete elements has a head for each, and its value is the mean of theirs.
 """
 
-from collections.abc import Sequence
-from copy import deepcopy
-from dataclasses import dataclass, replace
-from typing import Literal, cast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from runner.algorithms.learning import LearningParams, LearningTeam
-from runner.algorithms.neural import Actor, Chosen, NeuralPolicy
+from runner.algorithms.batches import Batch, Thought
+from runner.algorithms.neural import Actor
+from runner.algorithms.off_policy import OffPolicyLearner, OffPolicyParams, OffPolicyTeam
 from runner.core.clock import Clock
 from runner.core.context import Context
 from runner.core.errors import InputError
-from runner.core.limits import check_fits
 from runner.core.observations import ObservationCodec
-from runner.core.protocols import Decisions, Figures, Mode
-from runner.core.ranges import Count, Positive, Whole
-from runner.core.schedules import Rate
+from runner.core.protocols import Figures, Mode
+from runner.core.ranges import Count
+from runner.core.schedules import Coefficient, Rate
 from runner.core.spaces import describe, summarize
 from runner.core.spec import Group
-from runner.core.trees import Array, Tree, take
-from runner.core.view import View
-from runner.data.chains import follow, longest_first, look_ahead, pack
-from runner.data.replay import Replay
-from runner.nets.distribution import NEVER, Table, best_only, pick
-from runner.nets.network import Network, tensors
+from runner.core.trees import Tree
+from runner.data.books import Scene
+from runner.data.senses import Chosen
+from runner.nets.distribution import NEVER, Table, best_only, pick, wander
+from runner.nets.mixers import Monotonic, Sum
+from runner.nets.network import Network
 from runner.nets.optimizer import Optimizer
 
-LATEST = Clock(2**62, 2**62, 2**62, budget=1.0)
+COLDEST = 1e-6  # temperature
 
 
 @dataclass(frozen=True)
-class QParams(LearningParams):
-    epsilon: Rate
+class QParams(OffPolicyParams):
+    mixer: Literal["none", "vdn", "qmix"] | None
+    mixer_width: Count
+    mixer_hidden: tuple[Count, ...]
     double: bool
     duelling: bool
-    n_step: Count
-    replay: Count | Literal["auto"]
-    warmup: Whole
-    batch: Count
-    updates_per_step: Positive
-    target_every: Count
+    exploration: Literal["epsilon", "boltzmann"]
+    epsilon: Rate
+    temperature: Coefficient
 
 
-class QLearning(LearningTeam[QParams]):
-    label = "Q-learning"
-    structure = (*LearningTeam.structure, "duelling")
+class QLearning(OffPolicyTeam[QParams]):
+    structure = (*OffPolicyTeam.structure, "duelling")
 
     def __init__(self, context: Context, params: QParams) -> None:
         for group in context.spec.groups:
             if group.actions.levels:
                 raise InputError(
                     f"Q-learning needs discrete actions, but team {context.name} has "
-                    f"{summarize(describe(group.action_space))}. Use team@{context.name}=ippo or "
+                    f"{summarize(describe(group.action_space))}. Use team@{context.name}=sac or "
                     "mappo, or give the game discrete actions."
                 )
-        super().__init__(context, params)
+        mixed = params.mixer in ("vdn", "qmix")
+        super().__init__(context, params, "joint" if mixed else "local")
+        self.label = f"Q-learning, {params.mixer} mixer" if mixed else "Q-learning"
 
     def make_actor(self, group: Group, codec: ObservationCodec) -> Actor:
         return GreedyActor(group, codec, self.params)
 
     def make_learner(self) -> "QLearner":
-        if self.params.replay != "auto":
-            check_fits(self.params.replay * sum(self.decision_bytes()), "replay")
-        return QLearner(self.live, self.params, self.context.rng)
-
-    def act(self, view: View) -> Tree:
-        for actor in cast(list[GreedyActor], self.live.actors):
-            actor.epsilon = self.params.epsilon(self.context.clock)
-        return super().act(view)
+        params = self.params
+        mixer: nn.Module = Sum()
+        if params.mixer == "qmix":
+            sizes = len(self.context.spec.agents), params.mixer_width, params.mixer_hidden
+            mixer = Monotonic(self.senses.state_codecs, *sizes, params)
+        self.networks["mixer"] = mixer.to(self.context.device)
+        return QLearner(self)
 
 
 class GreedyActor(Actor):
-    """Takes the best action, and only while it explores a random one with chance `epsilon`."""
+    """Takes the best action, except while it explores.
+
+    Then it takes a random one with the chance `epsilon`, or draws from softmax(Q / temperature).
+    """
 
     def __init__(self, group: Group, codec: ObservationCodec, params: QParams) -> None:
         super().__init__()
-        self.table, self.duelling = Table(group.actions), params.duelling
-        self.epsilon = params.epsilon(LATEST)  # a stored policy keeps it; a team sets its own
+        self.table, self.params = Table(group.actions), params
         outputs = group.actions.width + params.duelling
         self.network = Network([codec], outputs, len(group.agents), params, 0.1)
 
+    def follow(self, clock: Clock) -> None:
+        self.epsilon = self.params.epsilon(clock)
+        self.temperature = max(self.params.temperature(clock), COLDEST)
+
     def forward(self, outputs: Tensor, legal: Tree) -> Tensor:
         """Values `[N, D, M]`, with `NEVER` for what is illegal."""
-        if self.duelling:  # the state's value, plus each choice's advantage (Wang et al. 2016)
+        if self.params.duelling:  # the state's value, plus each advantage (Wang et al. 2016)
             outputs = outputs[:, :1] + outputs[:, 1:] - outputs[:, 1:].mean(1, keepdim=True)
         return self.table(outputs, legal)
 
     def choose(
         self, outputs: Tensor, legal: Tree, agent: Tensor, rng: np.random.Generator, mode: Mode
     ) -> Chosen:
-        scores = self(outputs, legal)
-        wander = scores.new_zeros((*scores.shape[:2], 1), dtype=torch.bool)
-        if mode == "explore":
-            noise = scores.new_tensor(rng.random(scores.shape))
-            wander = wander.new_tensor(rng.random(wander.shape) < self.epsilon)
-            scores = torch.where(wander & (scores > NEVER), noise, scores)
-        no_levels = scores.new_zeros(len(scores), 0)
-        return Chosen(scores.argmax(2), no_levels, strayed=wander.any((1, 2)))
+        values = self(outputs, legal)
+        picks, strayed = values.argmax(2), values.new_zeros(len(values), dtype=torch.bool)
+        if mode == "explore" and self.params.exploration == "epsilon":
+            picks, strayed = wander(values, self.epsilon, rng)
+        elif mode == "explore":
+            noise = values.new_tensor(rng.gumbel(size=values.shape))
+            best, picks = picks, (values + self.temperature * noise).argmax(2)
+            strayed = (picks != best).any(1)
+        return Chosen(picks, values.new_zeros(len(values), 0), strayed=strayed)
 
     def probabilities(self, outputs: Tensor, legal: Tree, agent: Tensor, mode: Mode) -> Tensor:
         values = self(outputs, legal)
-        allowed, epsilon = values > NEVER, self.epsilon if mode == "explore" else 0.0
-        uniform = allowed / allowed.sum(2, keepdim=True)
-        return self.table.flatten((1 - epsilon) * best_only(values) + epsilon * uniform)
+        chances = best_only(values)
+        if mode == "explore" and self.params.exploration == "epsilon":
+            allowed = values > NEVER
+            chances = chances.lerp(allowed / allowed.sum(2, keepdim=True), self.epsilon)
+        elif mode == "explore":
+            chances = (values / self.temperature).softmax(2)
+        return self.table.flatten(chances)
 
 
-def q_target(reward: Tensor, discount: Tensor, chooser: Tensor, judge: Tensor) -> Tensor:
-    """reward + discount * judge[argmax(chooser)], from the next values `[N, D, M]`.
+def best_value(chooser: Tensor, judge: Tensor) -> Tensor:
+    """judge[argmax(chooser)], from values `[N, D, M]`.
 
     Plain Q-learning has the target network in both roles; double Q-learning lets the online
     network choose.
     """
-    return reward + discount * pick(judge, chooser.argmax(2)).mean(1)
+    return pick(judge, chooser.argmax(2)).mean(1)
 
 
-class QLearner:
-    kept = ("optimizer", "replays", "targets", "updates", "first_step")
+class QLearner(OffPolicyLearner):
+    kept = (*OffPolicyLearner.kept, "optimizer")
 
-    def __init__(self, policy: NeuralPolicy, params: QParams, rng: np.random.Generator) -> None:
-        self.policy, self.params, self.rng = policy, params, rng
-        self.optimizer = Optimizer(policy.parameters())
-        self.replays = [Replay(params.replay) for _ in policy.actors]
-        self.targets = deepcopy(policy.groups)
-        self.updates = 0
-        self.first_step = 0  # when the first update was made
+    def __init__(self, team: QLearning) -> None:
+        super().__init__(team, ["policy", "mixer"])
+        self.mixer = team.networks["mixer"]
+        self.optimizer = Optimizer(team.networks.parameters())
 
-    def add(self, decisions: Sequence[Decisions | None], ticks: int) -> None:
-        for replay, closed in zip(self.replays, decisions, strict=True):
-            if closed is not None:
-                replay.add(closed)
+    def measure(self, groups: Mapping[int, Any], scene: Scene) -> None:
+        super().measure(groups, scene)
+        if isinstance(self.mixer, Monotonic) and scene.state is not None:
+            self.mixer.network.normalizer.update(scene.state.features)
 
-    def learn(self, clock: Clock) -> list[Figures]:
-        least = max(self.params.warmup, 1)
-        ready = [index for index, replay in enumerate(self.replays) if replay.added >= least]
-        if not self.updates:  # the steps so far have filled the replay, but earn no updates
-            self.first_step = clock.steps
-        earned = 1 + int((clock.steps - self.first_step) * self.params.updates_per_step)
-        due = range(earned - self.updates if ready else 0)
-        return [self._update(ready, replace(clock, updates=clock.updates + done)) for done in due]
-
-    def _update(self, ready: list[int], clock: Clock) -> Figures:
-        if self.updates % self.params.target_every == 0:
-            self._refresh()
-        self.updates += 1
-        losses, values = zip(*(self._loss(index) for index in ready), strict=True)
-        loss, lr = torch.stack(losses).sum(), self.params.lr(clock)
+    def step(self, batches: Sequence[Batch], clock: Clock) -> tuple[Figures, list[Tensor]]:
+        values, errors = zip(*map(self._errors, batches), strict=True)
+        pairs = zip(batches, errors, strict=True)
+        loss = torch.stack([(batch.weight * error.square()).mean() for batch, error in pairs]).sum()
         loss.backward()
-        self.optimizer.step(lr, self.params.max_grad_norm(clock))
-        return {"value_loss": loss.item() / len(ready), "q": sum(values) / len(ready), "lr": lr}
+        self.optimizer.step(self.params.lr(clock), self.params.max_grad_norm(clock))
+        q = sum(value.mean().item() for value in values)
+        return {"value_loss": loss.item() / len(batches), "q": q / len(batches)}, list(errors)
 
-    def _refresh(self) -> None:
-        """Bring the input statistics up to date, then the target networks."""
-        for actor, replay in zip(self.policy.actors, self.replays, strict=True):
-            if (fresh := replay.unread()) is not None:
-                actor.network.normalizer.update(
-                    tensors(fresh.seen.obs.features, self.policy.device)
-                )
-        self.targets.load_state_dict(self.policy.groups.state_dict())
-
-    def _loss(self, index: int) -> tuple[Tensor, float]:
-        sampled, sizes, last = self._sample(self.replays[index])
-        agent, batch = self.policy.agents(index, sampled.lane), tensors(sampled, self.policy.device)
-        online, target = self.policy.actors[index], cast(Actor, self.targets[index])
-        outputs, memory = online.outputs(batch.seen, agent, sizes)
-
-        def ahead(actor: Actor, memory: Tree) -> Tensor:
-            after = batch.next._replace(memory=take(memory, last))
-            return actor(actor.outputs(after, agent)[0], after.legal)
-
+    def _errors(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Q(s, a), and how far it is from r + discount * Q'(s', best a'). Both are `[N, 1]`."""
+        online, target = self.policy.actors, self.targets["policy"].actors
+        thoughts = batch.think(online)
         with torch.no_grad():
-            recurrent = self.params.recurrent
-            judge = ahead(
-                target, target.outputs(batch.seen, agent, sizes)[1] if recurrent else None
-            )
-            chooser = ahead(online, memory) if self.params.double else judge
-            wanted = q_target(batch.reward, batch.discount, chooser, judge)
-        value = pick(online(outputs, batch.seen.legal), batch.chosen.picks).mean(1)
-        return nn.functional.mse_loss(value, wanted), value.mean().item()
+            judge = self._tables(batch, batch.next, batch.think_ahead(target))
+            chooser = judge
+            if self.params.double:
+                chooser = self._tables(batch, batch.next, batch.think_ahead(online, thoughts))
+            best = list(map(best_value, chooser, judge))
+            ahead = self._mix(self.targets["mixer"], best, batch.next)
+            wanted = batch.reward.mean(1, keepdim=True) + batch.discount * ahead
+        tables = zip(self._tables(batch, batch.now, thoughts), batch.chosen.groups, strict=True)
+        taken = [pick(table, chosen.picks).mean(1) for table, chosen in tables]
+        value = self._mix(self.mixer, taken, batch.now)
+        return value, value - wanted
 
-    def _sample(self, replay: Replay) -> tuple[Decisions, list[int], Array]:
-        """N-step decisions, packed by time, and where among them each one's last step is.
+    def _tables(self, batch: Batch, scene: Scene, thoughts: Sequence[Thought]) -> list[Tensor]:
+        parts = zip(batch.groups, thoughts, scene.groups, strict=True)
+        return [self.policy.actors[i](thought.outputs, seen.legal) for i, thought, seen in parts]
 
-        A recurrent network learns from whole chains, starting from the memory that was stored
-        (Kapturowski et al. 2019). Any other learns from the first decision of each.
-        """
-        params, stored = self.params, replay.rows
-        assert stored is not None
-        length = params.sequence if params.recurrent else params.n_step
-        chains = follow(replay.draw(params.batch, self.rng), replay.successor, length)
-        if params.recurrent:
-            enough = 1 + np.searchsorted((chains >= 0).sum(0).cumsum(), params.batch)
-            chains = longest_first(chains[:, :enough])
-        # What follows a random action says nothing of the greedy policy (Watkins 1989).
-        joins = (chains >= 0) & ~stored.chosen.strayed[chains]
-        returns = look_ahead(stored.reward[chains], stored.discount[chains], joins, params.n_step)
-        learned = chains if params.recurrent else chains[:1]
-        (rows, sizes), cells = pack(learned), np.nonzero(learned >= 0)
-        reward, discount, time = take(returns, cells)
-        last = time, cells[1]
-        sampled = take(stored._replace(next=None), rows)._replace(
-            reward=reward, discount=discount, next=take(stored.next, chains[last])
-        )
-        return sampled, sizes, ((chains >= 0).cumsum() - 1).reshape(chains.shape)[last]
+    def _mix(self, mixer: nn.Module, values: Sequence[Tensor], scene: Scene) -> Tensor:
+        """An agent that does not act, being dead or off turn, adds nothing."""
+        if not self.joint:
+            return values[0][:, None]
+        acting = [value * seen.acts for value, seen in zip(values, scene.groups, strict=True)]
+        return mixer(torch.cat([own.view(len(scene.ended), -1) for own in acting], 1), scene.state)

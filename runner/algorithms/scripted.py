@@ -78,14 +78,11 @@ class Fixed(Rule):
         )
 
     def weigh(self, group: Group, mask: Array) -> Array:
-        weights = np.zeros(mask.shape, bool)
-        np.put_along_axis(weights, self._picks(group, mask) + group.actions.offsets, True, -1)
-        return weights
+        return group.actions.one_hot(self._picks(group, mask))
 
     def _picks(self, group: Group, mask: Array) -> Array:
         codec = group.actions
-        wanted = np.zeros(codec.width)
-        wanted[codec.picks(self.values[group.agents], (1, 1)) + codec.offsets] = 1
+        wanted = codec.one_hot(codec.picks(self.values[group.agents], (1, 1)))
         return codec.best(mask * (1 + wanted))
 
 

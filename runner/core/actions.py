@@ -59,6 +59,27 @@ class ActionCodec(Layout):
             values.append(value.reshape(lead + leaf.shape).astype(leaf.dtype, copy=False))
         return self.unflatten(values)
 
+    def encode(self, actions: Tree, rows: int) -> tuple[Array, Array]:
+        """The inverse of `decode`: picks `[rows, D]` and levels `[rows, C]`."""
+        values = [
+            value.reshape(rows, *leaf.shape)
+            for leaf, value in zip(self.leaves, self.flatten(actions), strict=True)
+        ]
+        boxes = [
+            value.reshape(rows, leaf.size)
+            for leaf, value in zip(self.leaves, values, strict=True)
+            if not leaf.discrete
+        ]
+        levels = np.concatenate([np.zeros((rows, 0)), *boxes], 1) - self._middle
+        levels /= np.where(self._reach > 0, self._reach, 1)
+        return self.picks(values, (rows,)), levels.astype(np.float32)
+
+    def one_hot(self, picks: Array) -> Array:
+        """`[..., K]`: set at the choices that `picks[..., D]` make."""
+        marks = np.zeros((*picks.shape[:-1], self.width), bool)
+        np.put_along_axis(marks, picks + self.offsets, True, -1)
+        return marks
+
     def all_legal(self, *lead: int) -> Tree:
         """A mask shaped like the space that allows everything. A Box has `None`."""
         return self.unflatten(
@@ -75,13 +96,17 @@ class ActionCodec(Layout):
 
     def sample(self, rng: np.random.Generator, lead: tuple[int, ...], mask: Array | None) -> Tree:
         """Random actions: uniform over what is legal and bounded, with tails on open sides."""
+        levels = self.random_levels(rng, lead)
+        return self.decode(self.random_picks(rng, lead, mask), levels)
+
+    def random_levels(self, rng: np.random.Generator, lead: tuple[int, ...]) -> Array:
         shape = (*lead, self.levels)
         levels = rng.uniform(-1, 1, shape)
         if not self.bounded.all():
             tail = 2 * rng.exponential(size=shape) - 1
             below = np.where(self._ceiling, -tail, rng.normal(size=shape))
             levels = np.where(self._floor, np.where(self._ceiling, levels, tail), below)
-        return self.decode(self.random_picks(rng, lead, mask), levels)
+        return levels
 
     def random_picks(
         self, rng: np.random.Generator, lead: tuple[int, ...], mask: Array | None

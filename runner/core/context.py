@@ -1,5 +1,6 @@
 """What a team is told about its place in the run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,6 +23,7 @@ class Context:
     explore: bool = False
     test_mode: TestMode = "greedy"
     index: int = 0  # of the team, in the order of the game
+    others: Mapping[str, Spec] = field(default_factory=dict)  # the other teams, by name
     clock: Clock = field(default_factory=Clock)  # kept up to date
     logged: list[tuple[str, float]] = field(default_factory=list, init=False, repr=False)
 

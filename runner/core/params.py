@@ -7,6 +7,7 @@ import typing
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from types import NoneType
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -139,6 +140,8 @@ def convert(value: Any, annotation: Any, key: str) -> Any:
     """`value` as the annotated type, or an `InputError` that says why it is not one."""
     if isinstance(value, str) and value == MISSING:
         raise InputError(f"{key} has no default. Give it a value: {key}=VALUE.")
+    if NoneType in (arms := typing.get_args(annotation)) and _wants_schedule(arms[0]):
+        return None if value is None else convert(value, arms[0], key)
     untyped = annotation in (inspect.Parameter.empty, Any) or isinstance(annotation, str)
     if _wants_schedule(annotation) or (untyped and is_schedule(value)):
         limits = typing.get_args(annotation)[1:] if hasattr(annotation, "__metadata__") else ()

@@ -48,6 +48,7 @@ class Team(Protocol):
     - `weights()` and `load_weights(weights)`: what it has learned, as named arrays. With them,
       it can be stored, and tests play a frozen twin of it.
     - `policy()`: a frozen `Policy`, which then plays in tests.
+    - `watches`: the names of other teams, whose moves in training it gets in `outcome.others`.
     """
 
     def act(self, view: View) -> Tree:

@@ -44,6 +44,9 @@ class Share:
             {name: self._own(values) for name, values in outcome.info.items()},
         )
 
+    def actions(self, merged: Tree) -> Tree:
+        return self.part.join(self._by_group(merged))
+
     def put_actions(self, actions: Tree, view: View, merged: list[Tree]) -> None:
         """Check the part's actions against the whole's `view`, and write them into `merged`."""
         groups, given = self.part.groups, self.part.split(actions)

@@ -12,8 +12,7 @@ from runner.core.errors import InputError
 from runner.core.imports import resolve
 from runner.core.params import Section, build
 from runner.core.protocols import Policy, Team, TestMode, Weights
-from runner.core.spaces import summarize
-from runner.core.spec import Spec
+from runner.core.spec import Spec, in_words
 from runner.core.trees import Tree
 from runner.core.view import View
 
@@ -65,13 +64,12 @@ class Snapshot:
 
     def check_fit(self, spec: Spec) -> None:
         """Refuse agents or spaces that differ from those that the weights were learned for."""
-        stored, given = _shapes(self.groups), _shapes(spec.describe())
-        if self.weights and stored != given:
-            detail = "" if _in_words(stored) != _in_words(given) else " (other bounds or types)"
+        if self.weights and _shapes(self.groups) != _shapes(spec.describe()):
+            stored, given = in_words(self.groups), in_words(spec.describe())
+            detail = "" if stored != given else " (other bounds or types)"
             raise InputError(
-                f"{self.source} is for {_in_words(stored)}, but this team has "
-                f"{_in_words(given)}{detail}. Load another team's policy, or set the game up as "
-                "it was in training."
+                f"{self.source} is for {stored}, but this team has {given}{detail}. Load another "
+                "team's policy, or set the game up as it was in training."
             )
 
     def sha256(self) -> str:
@@ -84,11 +82,3 @@ class Snapshot:
 
 def _shapes(groups: list[dict[str, Any]]) -> list[tuple[int, Any, Any]]:
     return [(len(g["agents"]), g["observation_space"], g["action_space"]) for g in groups]
-
-
-def _in_words(shapes: list[tuple[int, Any, Any]]) -> str:
-    return " and ".join(
-        f"{count} agent{'s' * (count > 1)} with observations {summarize(seen)} and actions "
-        f"{summarize(chosen)}"
-        for count, seen, chosen in shapes
-    )

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from runner.core.actions import ActionCodec
-from runner.core.spaces import Layout, Space, describe
+from runner.core.spaces import Layout, Space, describe, rebuild, summarize
 from runner.core.trees import Tree, tree_map
 
 
@@ -47,6 +47,16 @@ class Spec:
     infos: Sequence[str] = field(default=(), kw_only=True)  # logged as if in flow.infos
     # How team=scripted plays: a function of a team's view and a generator, which gives actions.
     script: Callable[..., Tree] | None = field(default=None, kw_only=True)
+
+    @classmethod
+    def rebuild(cls, agents: Sequence[str], groups: list[dict[str, Any]], masked: bool) -> "Spec":
+        """The inverse of `describe`."""
+        homes = {agent: group for group in groups for agent in group["agents"]}
+        seen, chosen = (
+            {agent: rebuild(homes[agent][key]) for agent in agents}
+            for key in ("observation_space", "action_space")
+        )
+        return cls(seen, chosen, masked=masked)
 
     @cached_property
     def agents(self) -> tuple[Hashable, ...]:
@@ -109,3 +119,12 @@ class Spec:
         if len(self.groups) > 1:
             raise ValueError("These agents have different spaces: look at each of spec.groups.")
         return self.groups[0]
+
+
+def in_words(groups: list[dict[str, Any]]) -> str:
+    """Described groups, for a message."""
+    return " and ".join(
+        f"{len(g['agents'])} agent{'s' * (len(g['agents']) > 1)} with observations "
+        f"{summarize(g['observation_space'])} and actions {summarize(g['action_space'])}"
+        for g in groups
+    )

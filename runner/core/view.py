@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from runner.core.trees import Array, Tree
 
@@ -37,3 +38,12 @@ class Outcome:
     truncated: Array  # [E, A]: the agent's episode was stopped from outside
     done: Array  # [E]: the episode is over for all teams
     info: Mapping[str, Array] = field(default_factory=dict)  # [E, A] each; NaN where not given
+    others: Mapping[str, "Move"] = field(default_factory=dict)  # of the teams that this one watches
+
+
+class Move(NamedTuple):
+    """One team's part in one tick."""
+
+    view: View
+    actions: Tree  # blank where `view.acts` is not set
+    outcome: Outcome

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runner.core.trees import Array
+from runner.core.trees import Array, widen
 
 
 def follow(starts: Array, successor: Array, length: int) -> Array:
@@ -14,7 +14,8 @@ def follow(starts: Array, successor: Array, length: int) -> Array:
 
 
 def look_ahead(reward: Array, discount: Array, joins: Array, n: int) -> tuple[Array, Array, Array]:
-    """n-step returns. One stops short of a decision that is not set in `joins`. All are `[T, N]`.
+    """n-step returns. One stops short of a decision that is not set in `joins`. All are `[T, N]`,
+    except that `reward` may have a further axis.
 
     Returns R, D and the time `last`, for the target R + D * value(what follows last):
     R[t] = r[t] + d[t] * r[t + 1] + ..., and D[t] = d[t] * d[t + 1] * ... * d[last].
@@ -23,7 +24,7 @@ def look_ahead(reward: Array, discount: Array, joins: Array, n: int) -> tuple[Ar
     last = np.indices(joins.shape)[0]
     for ahead in range(1, min(n, len(joins))):
         going = going[:-1] & joins[ahead:]
-        total[:-ahead] += going * weight[:-ahead] * reward[ahead:]
+        total[:-ahead] += widen(going * weight[:-ahead], reward) * reward[ahead:]
         weight[:-ahead] *= np.where(going, discount[ahead:], 1)
         last[:-ahead] += going
     return total, weight, last
@@ -45,6 +46,11 @@ def cut(successor: Array, length: int) -> Array:
 def longest_first(chains: Array) -> Array:
     """In this order, the chains that go on at any time are the first ones."""
     return chains if len(chains) == 1 else chains[:, np.argsort((chains < 0).sum(0), kind="stable")]
+
+
+def enough(chains: Array, rows: int) -> Array:
+    """As few of the first chains as hold that many rows, longest first."""
+    return longest_first(chains[:, : 1 + np.searchsorted((chains >= 0).sum(0).cumsum(), rows)])
 
 
 def pack(chains: Array) -> tuple[Array, list[int]]:

@@ -29,11 +29,12 @@ class Ledger:
 
     kept = ("is_open", "reward", "weight", "held")
 
-    def __init__(self, lanes: int, per_tick: bool = False) -> None:
+    def __init__(self, lanes: int, per_tick: bool = False, rewards: int | None = None) -> None:
+        """With `rewards`, a lane is paid that many numbers on each tick, not one."""
         self.per_tick = per_tick
         self.lanes = np.arange(lanes)
         self.is_open = np.zeros(lanes, bool)
-        self.reward = np.zeros(lanes)
+        self.reward = np.zeros(lanes if rewards is None else (lanes, rewards))
         self.weight = np.ones(lanes)  # of the next reward
         self.held: Tree = None  # (seen, chosen) of the open decisions
 
@@ -55,7 +56,7 @@ class Ledger:
         """
         terminated, truncated = outcome.terminated.ravel(), outcome.truncated.ravel()
         acts, alive = outcome.view.acts.ravel(), outcome.view.alive.ravel()
-        self.reward += self.weight * outcome.reward.ravel()
+        self.reward += widen(self.weight, self.reward) * outcome.reward.reshape(self.reward.shape)
         if self.per_tick:
             self.weight *= gamma
         ends = terminated | truncated

@@ -7,37 +7,54 @@ import numpy as np
 
 from runner.core.protocols import Decisions
 from runner.core.trees import Array, take, tree_leaves, tree_map
+from runner.data.priorities import Priorities
 from runner.data.rollout import positions
 
 AUTO_ROWS, AUTO_BYTES = 1_000_000, 2 << 30  # with the capacity "auto", neither is passed
+LEAST_ERROR = 1e-6  # added to every error, so that each row can still be drawn
 
 
 class Replay:
+    """Rows are drawn in proportion to error ** `priority` (Schaul et al. 2016); 0 is uniform."""
+
     optional = True  # in a checkpoint
 
-    def __init__(self, capacity: int | Literal["auto"]) -> None:
-        self.capacity, self._auto = (
-            AUTO_ROWS if capacity == "auto" else capacity,
-            capacity == "auto",
-        )
+    def __init__(self, capacity: int | Literal["auto"], priority: float = 0) -> None:
+        self.capacity = AUTO_ROWS if capacity == "auto" else capacity
+        self.priority, self._auto = priority, capacity == "auto"
+        self.priorities = Priorities(self.capacity if priority else 1)
         self.added = 0
         self.read = 0  # how many had been added at the last call of `unread`
         self.rows: Decisions | None = None
         # A successor is younger, so it is never overwritten before the row that points to it.
         self.successor = np.zeros(self.capacity, np.int64)  # its row, or -1
-        self.waiting = np.zeros(0, np.int64)  # by lane: the number of the decision to link, or -1
+        self.waiting: dict[int, Array] = {}  # by source and lane: the decision to link, or -1
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
-    def add(self, decisions: Decisions) -> None:
+    def add(self, decisions: Decisions, source: int = 0) -> None:
+        """Each `source` has lanes of its own."""
         position = positions(decisions.lane)
         for turn in range(position.max() + 1):
-            self._add(take(decisions, position == turn) if position.any() else decisions)
+            self._add(take(decisions, position == turn) if position.any() else decisions, source)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        """Rows, uniformly."""
-        return rng.integers(len(self), size=count)
+        return (
+            self.priorities.draw(count, rng)
+            if self.priority
+            else rng.integers(len(self), size=count)
+        )
+
+    def importance(self, rows: Array, correction: float) -> Array:
+        """Weights of at most 1. With a `correction` of 1, they undo the priorities of `rows`."""
+        if not self.priority:
+            return np.ones(len(rows), np.float32)
+        weights = self.priorities[rows] ** -correction
+        return (weights / weights.max()).astype(np.float32)
+
+    def prioritize(self, rows: Array, errors: Array) -> None:
+        self.priorities[rows] = (errors + LEAST_ERROR) ** self.priority
 
     def unread(self) -> Decisions | None:
         """The decisions that were added since the last call, as far as they are still here."""
@@ -47,13 +64,15 @@ class Replay:
 
     def state_dict(self) -> dict[str, Any]:
         filled = take((self.rows, self.successor), slice(len(self)))
-        return {"filled": filled, "counts": (self.capacity, self.added, self.read, self.waiting)}
+        counts = self.capacity, self.added, self.read, self.waiting
+        return {"filled": filled, "counts": counts, "priorities": vars(self.priorities)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.capacity, self.added, self.read, self.waiting = state["counts"]
+        vars(self.priorities).update(state["priorities"])
         self.rows, self.successor = tree_map(partial(self._room_for, filled=True), state["filled"])
 
-    def _add(self, decisions: Decisions) -> None:
+    def _add(self, decisions: Decisions, source: int) -> None:
         """Each lane has one decision at most."""
         lane = decisions.lane
         if self.rows is None:
@@ -61,8 +80,9 @@ class Replay:
                 row = sum(array[:1].nbytes for array in tree_leaves(decisions))
                 self.capacity = min(AUTO_ROWS, AUTO_BYTES // row)
             self.rows = tree_map(self._room_for, decisions)
-        if (missing := lane.max() + 1 - len(self.waiting)) > 0:
-            self.waiting = np.pad(self.waiting, (0, missing), constant_values=-1)
+        waiting = self.waiting.get(source, lane[:0])
+        if (missing := lane.max() + 1 - len(waiting)) > 0:
+            waiting = self.waiting[source] = np.pad(waiting, (0, missing), constant_values=-1)
         numbers = self.added + np.arange(len(lane))
         self.added += len(lane)
         places, kept = numbers % self.capacity, slice(-self.capacity, None)
@@ -72,10 +92,12 @@ class Replay:
 
         tree_map(put, self.rows, decisions)
         self.successor[places] = -1
-        before = self.waiting[lane]
+        if self.priority:  # a new row is sure to be drawn soon
+            self.priorities[places] = self.priorities.highest
+        before = waiting[lane]
         linked = before >= self.added - len(self)
         self.successor[before[linked] % self.capacity] = places[linked]
-        self.waiting[lane] = np.where(decisions.ends, -1, numbers)
+        waiting[lane] = np.where(decisions.ends, -1, numbers)
 
     def _room_for(self, array: Array, filled: bool = False) -> Array:
         ring = np.zeros((self.capacity, *array.shape[1:]), array.dtype)

@@ -1,11 +1,14 @@
 """A team's view as rows of numbers, one for each lane."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from runner.core.observations import Encoded, ObservationCodec, join
 from runner.core.spec import Spec
 from runner.core.trees import Tree, tree_map
 from runner.core.view import View
+
+# What a learner's critic goes by: an agent's observation, also the state, or all agents at once.
+Scope: TypeAlias = Literal["local", "central", "joint"]
 
 
 class Seen(NamedTuple):
@@ -15,13 +18,27 @@ class Seen(NamedTuple):
     legal: Tree  # [L, K], or None in a game without masks
     state: Encoded | None  # None unless a central critic wants it
     memory: Tree = None  # [L, H]: what a recurrent policy has kept of the earlier decisions
+    acts: Tree = None  # [L], in a joint decision: who takes part in it
+
+
+class Chosen(NamedTuple):
+    """Actions as a learner sees them, a row for each lane (see `ActionCodec`)."""
+
+    picks: Tree  # [L, D]
+    levels: Tree  # [L, C], before clipping
+    log_prob: Tree = None  # [L], under the policy that chose
+    strayed: Tree = None  # [L]: whether it is not what the policy being learned would choose
 
 
 class Senses:
-    """With `central`, it adds the game's state, or else the joined observations of the team."""
+    """Unless the critic is local, it adds the game's state, or else the joined observations.
 
-    def __init__(self, spec: Spec, longest_side: int, central: bool = False) -> None:
-        self.spec = spec
+    The state of a joint critic has a row for each copy, not for each lane.
+    """
+
+    def __init__(self, spec: Spec, longest_side: int, critic: Scope = "local") -> None:
+        self.spec, self.longest_side, self.critic = spec, longest_side, critic
+        central = critic != "local"
         self.codecs = [ObservationCodec(g.observation_space, longest_side) for g in spec.groups]
         self.state_codecs = []
         if central and spec.state_space is not None:
@@ -41,7 +58,9 @@ class Senses:
             lanes = len(view.acts) * agents
             if spec.masked and group.actions.width:
                 mask = group.actions.flat_mask(legal).reshape(lanes, -1)
-            own = tree_map(lambda part, times=agents: part.repeat(times, 0), state)
+            own = state
+            if self.critic == "central":
+                own = tree_map(lambda part, times=agents: part.repeat(times, 0), state)
             seen.append(Seen(codec.encode(obs, lanes), mask, own))
         return seen
 

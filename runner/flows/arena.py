@@ -24,6 +24,7 @@ from runner.hosts.protocol import Host
 from runner.hosts.recipe import Recipe
 from runner.hosts.shared_streams import SharedStreams
 from runner.storage.policies import find_policy
+from runner.storage.recorder import Recorder
 from runner.storage.run_folder import RunFolder
 
 
@@ -54,7 +55,8 @@ class Arena:
                 load = str(resumed.loaded(name)) if resumed else options.load
                 loaded = find_policy(load, name, options.pick, params.key_of("load")).snapshot
             given = name, spec, options, params, self.seed, machine.resolved_device, loaded, index
-            self.recipes[name] = Recipe(*given)
+            others = {other: own for other, own in specs.items() if other != name}
+            self.recipes[name] = Recipe(*given, others)
 
     def open_game(
         self, copies: int, rng: np.random.Generator, workers: int = 0, timeout: float | None = None
@@ -82,6 +84,9 @@ class Arena:
                 hosts[name] = InlineHost.start(recipe, copies, test)
             self._opened.append(hosts[name])
         return hosts
+
+    def recorder(self, copies: int) -> Recorder:
+        return Recorder({name: recipe.spec for name, recipe in self.recipes.items()}, copies)
 
     def close(self) -> None:
         with ExitStack() as closers:

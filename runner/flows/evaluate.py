@@ -27,6 +27,7 @@ class Evaluate:
         self.tester = Tester(
             arena, self.hosts, self.episodes, copies, infos, params.workers, params.timeout
         )
+        self.tester.recorder = arena.recorder(copies) if params.record else None
 
     def run(self, run: Run) -> None:
         for name, host in self.hosts.items():
@@ -42,8 +43,14 @@ class Evaluate:
             run.clock, run.working = Clock(steps, episodes), run.seconds
             run.show(episodes / self.episodes)
 
-        # There is no training left, so a schedule on the budget stands at its end.
-        self.judge.review(self.tester.play(Clock(budget=1.0), report), run)
+        if recorder := self.tester.recorder:
+            recorder.open(run.folder.path)
+        try:  # there is no training left, so a schedule on the budget stands at its end
+            results = self.tester.play(Clock(budget=1.0), report)
+        finally:
+            if recorder:
+                recorder.flush()
+        self.judge.review(results, run)
 
     def conclude(self) -> float | None:
         return self.judge.conclude(self.tester.offered, self.tester.arena.options.verdict)

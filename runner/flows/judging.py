@@ -30,6 +30,7 @@ class JudgingParams:
     envs: Count
     workers: Whole
     timeout: Positive | None
+    record: bool
     infos: tuple[str, ...]
     callbacks: tuple[Entry, ...]
     objective: str | None

@@ -12,6 +12,7 @@ from runner.flows.arena import Arena
 from runner.hosts.protocol import Host
 from runner.hosts.shared_streams import SharedStreams
 from runner.platform import Platform
+from runner.storage.recorder import Recorder
 
 Results: TypeAlias = dict[str, dict[str, float]]  # by team and figure
 
@@ -36,6 +37,7 @@ class Tester:
         self._rng = stream(arena.seed, "test", "game")
         self._game = arena.open_game(self.copies, self._rng, workers, timeout)
         self.timeout = timeout
+        self.recorder: Recorder | None = None
         self._start = self._rng.bit_generator.state
 
     def play(self, clock: Clock, report: Callable[[int, int], None] | None = None) -> Results:
@@ -46,6 +48,7 @@ class Tester:
             platform = Platform(
                 self._game, self.copies, self.arena.options, twins, self.infos, True, self.timeout
             )
+            platform.recorder = self.recorder
             # Each copy owes a fixed number. To take the first that finish would favour short ones.
             owed = np.bincount(np.arange(self.episodes) % self.copies, minlength=self.copies)
             means, steps = {name: Means() for name in twins}, 0

@@ -53,7 +53,17 @@ class TrainTestParams(JudgingParams, Budget):
 
 class TrainTest:
     # The generator comes last, because to restore a game may draw from it.
-    kept = ("platform", "rng", "episodes", "judge", "horizon", "goal", "ended", "done_at")
+    kept = (
+        "platform",
+        "rng",
+        "episodes",
+        "judge",
+        "horizon",
+        "goal",
+        "ended",
+        "done_at",
+        "recorder",
+    )
 
     def __init__(self, arena: Arena, params: TrainTestParams) -> None:
         self.arena, self.params = arena, params
@@ -67,6 +77,7 @@ class TrainTest:
             game, copies, arena.options, self.hosts, infos, timeout=params.timeout
         )
         self.platform.aligned = params.align_episodes
+        self.recorder = self.platform.recorder = arena.recorder(copies) if params.record else None
         self.tester = None
         if params.test_episodes:
             self.tester = Tester(arena, self.hosts, params.test_episodes, copies, infos, *stepping)
@@ -102,6 +113,8 @@ class TrainTest:
     def run(self, run: Run) -> None:
         if self.ended:
             run.terminal.say("The run had ended. To go on, give it a larger flow.steps.")
+        if self.recorder:
+            self.recorder.open(run.folder.path)
         with deferring() as interrupted:
             while not self.ended:
                 stopping = bool(interrupted)
@@ -124,6 +137,8 @@ class TrainTest:
         if self.ended:
             self._log(run)
         if (self.saving.due(run.clock, spent) and run.clock.steps) or self.ended or interrupted:
+            if self.recorder:
+                self.recorder.flush()
             run.checkpoint(self, params.checkpoint_keep, params.checkpoint_replay)
         run.show(spent)
 

@@ -14,7 +14,7 @@ from runner.algorithms.hmp import HMP
 from runner.core.capture import capture, restore
 from runner.core.clock import Clock
 from runner.core.context import Context
-from runner.core.errors import InputError, RunError, RunnerError
+from runner.core.errors import InputError, RunError, RunnerError, suggest
 from runner.core.imports import anchored, with_files_anchored
 from runner.core.limits import time_limit
 from runner.core.params import build, schedules_in, show
@@ -204,4 +204,10 @@ def _traits(recipe: Recipe, context: Context, team: Any) -> Traits:
     learns, has_weights = context.learn and hasattr(team, "learn"), hasattr(team, "weights")
     live = isinstance(team, HMP) or (learns and not (has_weights or hasattr(team, "policy")))
     frozen = hasattr(team, "learn") and not learns
-    return Traits(label + " (frozen)" * frozen, learns, has_weights, live)
+    watches = tuple(getattr(team, "watches", ()))
+    if unknown := [name for name in watches if name not in context.others]:
+        raise InputError(
+            f"Team {recipe.name} watches {unknown[0]}, which is not another team of this game. "
+            f"{suggest(str(unknown[0]), context.others)}"
+        )
+    return Traits(label + " (frozen)" * frozen, learns, has_weights, live, watches)

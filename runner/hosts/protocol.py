@@ -16,6 +16,7 @@ class Traits(NamedTuple):
     learns: bool
     has_weights: bool
     tested_live: bool  # whether there is no way to freeze the team
+    watches: tuple[str, ...]  # the teams whose moves it wants to see in training
 
 
 class Host(Protocol):

@@ -1,6 +1,7 @@
 """Everything that it takes to build one team, as plain data."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from runner.core.context import Context
@@ -23,6 +24,7 @@ class Recipe:
     device: str
     loaded: Snapshot | None = None  # what `options.load` names
     index: int = 0
+    others: Mapping[str, Spec] = field(default_factory=dict)
     timeout: float | None = None  # seconds that a call of the team may take
 
     @property
@@ -45,4 +47,5 @@ class Recipe:
             explore=self.options.explore and not test,
             test_mode=self.test_mode,
             index=self.index,
+            others=self.others,
         )

@@ -38,7 +38,7 @@ class Table(nn.Module):
         return scores.reshape(len(scores), *self.real.shape)
 
     def flatten(self, table: Tensor) -> Tensor:
-        return table[:, self.real]
+        return table[:, self.real] if self.ragged else table.flatten(1)
 
 
 def pick(table: Tensor, picks: Tensor) -> Tensor:
@@ -49,6 +49,13 @@ def pick(table: Tensor, picks: Tensor) -> Tensor:
 def best_only(table: Tensor) -> Tensor:
     """`[N, D, M]`: 1 at the first highest score of each row, and 0 elsewhere."""
     return nn.functional.one_hot(table.argmax(2), table.shape[2]).to(table.dtype)
+
+
+def wander(table: Tensor, epsilon: float, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Picks `[N, D]`: the best, or with the chance `epsilon` any legal one. And who strays."""
+    noise = table.new_tensor(rng.random(table.shape))
+    random = torch.as_tensor(rng.random((*table.shape[:2], 1)) < epsilon, device=table.device)
+    return torch.where(random & (table > NEVER), noise, table).argmax(2), random.any((1, 2))
 
 
 class Levels(Protocol):

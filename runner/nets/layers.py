@@ -77,10 +77,20 @@ class GRU(nn.Module):
         self.read, self.recall = (Linear(size, 3 * size, sets, 1.0) for _ in range(2))
         self.read.bias.data[..., size : 2 * size] = 2  # it starts out keeping most of its memory
 
-    def forward(self, agent: Tensor, x: Tensor, memory: Tensor, sizes: Sequence[int]) -> Tensor:
+    def forward(
+        self,
+        agent: Tensor,
+        x: Tensor,
+        memory: Tensor,
+        sizes: Sequence[int],
+        acts: Tensor | None = None,
+    ) -> Tensor:
         """The memory after each row. Rows are packed by time, and `memory` precedes the first."""
         memories, width = [], x.shape[1]
-        for news in by_agent(self.read, x, agent, self.sets).split(sizes):
+        read = by_agent(self.read, x, agent, self.sets)
+        if acts is not None and not acts.all():  # the gate of the others keeps everything
+            read[:, width:-width] += 1e4 * ~acts[:, None]
+        for news in read.split(sizes):
             memory = memory[: len(news)]
             past = by_agent(self.recall, memory, agent[: len(news)], self.sets)
             reset, keep = (news[:, :-width] + past[:, :-width]).sigmoid().chunk(2, 1)

@@ -53,9 +53,13 @@ class Network(nn.Module):
         params: NetworkParams,
         gain: float,
         extra: int = 0,
+        appended: int = 0,
     ) -> None:
-        """It takes what `codecs` encode, then `extra` features. `gain` scales the first outputs."""
+        """`prepare` takes what `codecs` encode, then `extra` features; `forward` takes its result,
+        then `appended` features. `gain` scales the first outputs.
+        """
         super().__init__()
+        self.agents = agents
         self.sets = sets = agents if params.share in ("none", False) else 1
         self.ids = agents if params.agent_id and agents > sets else 0
         self.normalizer = _normalizer(codecs, extra, params)
@@ -64,7 +68,7 @@ class Network(nn.Module):
         own_eyes = factory and "images" in inspect.signature(factory).parameters
         shapes = [image.shape for image in self.images]
         self.eyes = nn.ModuleList(Apart(partial(CNN, *s), sets) for s in shapes if not own_eyes)
-        size = len(self.normalizer.shift) + self.ids + WIDTH * len(self.eyes)
+        size = len(self.normalizer.shift) + self.ids + appended + WIDTH * len(self.eyes)
         self.body: nn.Module
         if factory:
             self.body, size = _own_body(factory, params, size, shapes if own_eyes else [], sets)
@@ -85,9 +89,17 @@ class Network(nn.Module):
         return Encoded(x, encoded.images)
 
     def forward(
-        self, inputs: Encoded, agent: Tensor, memory: Tree = None, sizes: Sequence[int] = ()
+        self,
+        inputs: Encoded,
+        agent: Tensor,
+        memory: Tree = None,
+        sizes: Sequence[int] = (),
+        acts: Tree = None,
     ) -> tuple[Tensor, Tree]:
-        """The outputs, and the memory after each row. `sizes`: as `chains.pack` gives them."""
+        """The outputs, and the memory after each row, which stands still where `acts` is not set.
+
+        `sizes`: as `chains.pack` gives them.
+        """
         x, images = inputs
         if images:
             images = tuple(
@@ -98,7 +110,7 @@ class Network(nn.Module):
             x, images = torch.cat([x, *sights], 1), ()
         x = self.body(agent, x, *images)
         if self.gru is not None:
-            memory = self.gru(agent, x, memory, sizes or [len(x)])
+            memory = self.gru(agent, x, memory, sizes or [len(x)], acts)
             x = x + memory  # so that what is seen now need not pass the gates
         return by_agent(self.head, x, agent, self.sets), memory
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from runner.core.archives import DamagedError, read_archive, write_archive
 from runner.core.errors import InputError, RunError
 from runner.core.trees import tree_map
-from runner.storage.archives import DamagedError, read_archive, write_archive
 
 ARRAY = "\0array"  # the key under which the header points to an array
 

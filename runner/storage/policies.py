@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from runner.core.archives import DamagedError, read_archive, write_archive
 from runner.core.errors import InputError, suggest
 from runner.core.snapshot import Snapshot
-from runner.storage.archives import DamagedError, read_archive, write_archive
 
 WEIGHTS = "weights/"
 

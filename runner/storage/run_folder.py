@@ -15,9 +15,9 @@ import yaml
 from filelock import FileLock, Timeout
 
 from runner.core.errors import InputError
+from runner.core.files import replacing, write_json
 from runner.core.formats import FORMAT
 from runner.storage.checkpoints import Checkpoints
-from runner.storage.files import replacing, write_json
 
 
 class RunFolder:

@@ -8,7 +8,6 @@ import numpy as np
 
 from runner.core.context import Context
 from runner.core.errors import InputError, suggest
-from runner.core.spaces import rebuild
 from runner.core.spec import Spec
 from runner.core.view import View
 from runner.games.seat import PROPER, Seat, seat_arrays
@@ -26,14 +25,9 @@ class StandalonePolicy:
                 f"{path} has several teams, so give one as `team`. {suggest('', teams)}"
             )
         snapshot, origin = find_policy(str(path), team, pick, "path")
-        groups = {agent: group for group in snapshot.groups for agent in group["agents"]}
-        seen, chosen = (
-            {agent: rebuild(groups[agent][key]) for agent in origin["agents"]}
-            for key in ("observation_space", "action_space")
-        )
-        self.spec = Spec(seen, chosen, masked=True)
+        self.spec = Spec.rebuild(origin["agents"], snapshot.groups, masked=True)
         self.agents = list(self.spec.agents)
-        self._seats = {agent: Seat(self.spec, agent, None) for agent in seen}
+        self._seats = {agent: Seat(self.spec, agent, None) for agent in self.agents}
         self._obs, self._legal = seat_arrays(self.spec, self._seats, 1)
         rng = np.random.default_rng(seed)
         context = Context(origin["team"], self.spec, 1, rng, test_mode=snapshot.test_mode)

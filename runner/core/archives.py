@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from runner.core.errors import InputError
+from runner.core.files import replacing
 from runner.core.formats import FORMAT
 from runner.core.trees import Array
-from runner.storage.files import replacing
 
 
 class DamagedError(Exception):

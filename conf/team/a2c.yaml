@@ -1,0 +1,6 @@
+# Advantage actor-critic: PPO with one unclipped step on each short rollout.
+defaults: [ippo, _self_]
+rollout: 8
+epochs: 1
+minibatches: 1
+clip: null

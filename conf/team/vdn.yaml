@@ -1,0 +1,3 @@
+# Q-learning of the team's mean reward, as the sum of its agents' values.
+defaults: [dqn, _self_]
+mixer: vdn

@@ -1,0 +1,93 @@
+"""A critic of actions, Q(what is seen, what is done), for the off-policy actor-critics."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from runner.core.observations import Encoded, ObservationCodec
+from runner.core.trees import Tree, tree_map
+from runner.data.senses import Seen
+from runner.nets.network import Network, NetworkParams
+
+
+class Deed(NamedTuple):
+    """The actions of R rows, as critics take them. They are zeros where an agent does not act."""
+
+    choices: Tensor  # [R, K]: one-hot
+    levels: Tensor  # [R, C]
+    chances: Tree = None  # [R, K]: if given, the agent's own critic averages over these choices
+
+
+class Layout(NamedTuple):
+    """The inputs and outputs of a group's critic."""
+
+    agents: int
+    memory: int  # features of the actor's
+    choices: int  # K
+    levels: int  # C
+    tabled: bool  # whether the agent's own choices are outputs, not inputs
+    before: int  # a joint critic's features for the actions of earlier groups
+    everyone: int  # and for all actions, those of other teams included; 0 if it is local
+
+
+class ActionCritic(nn.Module):
+    """One or more networks, each with a value for every agent of a group.
+
+    A joint one also reads the state and the others' actions. It reads the actor's memory rather
+    than keep its own.
+    """
+
+    mates: Tensor
+
+    def __init__(
+        self, codecs: Sequence[ObservationCodec], layout: Layout, count: int, params: NetworkParams
+    ) -> None:
+        super().__init__()
+        self.layout, size = layout, layout.choices + layout.levels
+        own = layout.levels if layout.tabled else size
+        appended = layout.memory + own + layout.everyone + bool(layout.everyone)
+        outputs, plain = 1 + layout.choices * layout.tabled, replace(params, recurrent=False)
+        self.networks = [
+            Network(codecs, outputs, layout.agents, plain, 0.1, appended=appended)
+            for _ in range(count)
+        ]
+        self.twins = nn.ModuleList(self.networks)
+        for twin in self.networks:
+            twin.normalizer = self.networks[0].normalizer
+        owner = (np.arange(layout.everyone) - layout.before) // max(size, 1)
+        mates = torch.as_tensor(owner != np.arange(layout.agents)[:, None]).float()
+        self.register_buffer("mates", mates, persistent=False)  # [A, everyone]: what is not its own
+
+    def gather(self, seen: Seen, state: Encoded | None) -> Encoded:
+        if state is None:
+            return seen.obs
+        own = tree_map(lambda part: part.repeat_interleave(self.layout.agents, 0), state)
+        return Encoded(
+            torch.cat([seen.obs.features, own.features], 1), seen.obs.images + own.images
+        )
+
+    def prepare(self, seen: Seen, state: Encoded | None, agent: Tensor, memory: Tree) -> Encoded:
+        """The inputs that do not depend on the actions."""
+        x, images = self.networks[0].prepare(self.gather(seen, state), agent)
+        more = [] if memory is None else [memory.detach()]
+        more += [] if seen.acts is None else [seen.acts[:, None]]
+        return Encoded(torch.cat([x, *more], 1) if more else x, images)
+
+    def forward(
+        self, inputs: Encoded, agent: Tensor, deed: Deed, everyone: Tree, count: int | None = None
+    ) -> Tensor:
+        """The values `[R, twins]` by the first `count` twins. `everyone[N, ...]`: all actions."""
+        parts = [inputs.features, deed.levels, *([] if self.layout.tabled else [deed.choices])]
+        if everyone is not None:
+            parts.append((everyone[:, None] * self.mates).flatten(0, 1))
+        inputs = Encoded(torch.cat(parts, 1), inputs.images)
+        outputs = [network(inputs, agent)[0] for network in self.networks[:count]]
+        if not (self.layout.tabled and self.layout.choices):
+            return torch.cat(outputs, 1)
+        table = torch.stack(outputs, 1)  # the value of what is seen, then each choice's advantage
+        chances = deed.choices if deed.chances is None else deed.chances
+        return table[..., 0] + (table[..., 1:] * chances[:, None]).sum(2)

@@ -1,0 +1,115 @@
+"""Behaviour cloning (Pomerleau 1988): make the actions of a recording as likely as can be.
+
+It plays while it learns, so that its curves show how well it does, but learns nothing from that.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from runner.algorithms.actor_critic import StochasticActor, StochasticParams
+from runner.algorithms.learning import NeuralTeam
+from runner.algorithms.neural import Actor, NeuralPolicy
+from runner.algorithms.witness import recorded
+from runner.core.clock import Clock
+from runner.core.context import Context
+from runner.core.errors import ParamError
+from runner.core.observations import ObservationCodec
+from runner.core.protocols import Decisions, Figures
+from runner.core.ranges import Count, Positive
+from runner.core.spec import Group
+from runner.core.trees import Tree, take
+from runner.data.chains import enough, follow, pack
+from runner.data.rollout import Traces, concatenate
+from runner.nets.network import tensors
+from runner.nets.optimizer import Optimizer
+
+
+@dataclass(frozen=True)
+class CloningParams(StochasticParams):
+    recording: str | None
+    batch: Count
+    updates_per_step: Positive
+
+
+class Cloning(NeuralTeam[CloningParams]):
+    label = "behaviour cloning"
+    structure = (*NeuralTeam.structure, "distribution")
+
+    def __init__(self, context: Context, params: CloningParams) -> None:
+        super().__init__(context, params)
+
+    def make_actor(self, group: Group, codec: ObservationCodec) -> Actor:
+        return StochasticActor(group, codec, self.params)
+
+    def make_learner(self) -> "CloningLearner":
+        params, learner = self.params, CloningLearner(self.live, self.params, self.context.rng)
+        if params.recording is None:
+            raise ParamError("recording", "should name a run that was made with flow.record=true")
+        for closed in recorded(
+            params.recording, self.context.name, self.live, self.senses, False, 1
+        ):
+            learner.add(closed, ticks=0)
+        if not learner.gathered:
+            raise ParamError("recording", "holds no move of this team. Name another team's")
+        return learner
+
+
+class CloningLearner:
+    kept = ("optimizer", "memories", "updates", "first_step")  # a resume reads the recording again
+
+    def __init__(
+        self, policy: NeuralPolicy, params: CloningParams, rng: np.random.Generator
+    ) -> None:
+        self.policy, self.params, self.rng = policy, params, rng
+        self.optimizer = Optimizer(policy.parameters())
+        self.gathered: dict[int, list[Decisions]] = {}  # by group
+        self.data: dict[int, tuple[Decisions, Traces]] = {}
+        self.memories: dict[int, Tree] = {}  # before each decision, as the network last had it
+        self.updates = self.first_step = 0
+
+    def add(self, decisions: Sequence[Decisions | None], ticks: int) -> None:
+        for index, closed in enumerate(decisions):
+            if closed is not None:
+                self.gathered.setdefault(index, []).append(closed._replace(next=None))
+
+    def learn(self, clock: Clock) -> list[Figures]:
+        while self.gathered:
+            index, closed = self.gathered.popitem()
+            rows = concatenate(closed)
+            self.data[index] = rows, Traces(rows.lane, rows.ends)
+            self.memories.setdefault(index, rows.seen.memory)
+        if not self.updates:
+            self.first_step = clock.steps
+            for index, (rows, _) in self.data.items():
+                features = tensors(rows.seen.obs.features, self.policy.device)
+                self.policy.actors[index].network.normalizer.update(features)
+        earned = 1 + int((clock.steps - self.first_step) * self.params.updates_per_step)
+        due = range(earned - self.updates)
+        return [self._update(replace(clock, updates=clock.updates + done)) for done in due]
+
+    def _update(self, clock: Clock) -> Figures:
+        self.updates += 1
+        loss, lr = torch.stack(list(map(self._loss, self.data))).mean(), self.params.lr(clock)
+        loss.backward()
+        self.optimizer.step(lr, self.params.max_grad_norm(clock))
+        return {"policy_loss": loss.item(), "lr": lr}
+
+    def _loss(self, index: int) -> Tensor:
+        """-log p(action | what was seen)."""
+        (stored, traces), params = self.data[index], self.params
+        starts = self.rng.integers(len(stored.lane), size=params.batch)
+        chains = follow(starts, traces.successor, params.sequence if params.recurrent else 1)
+        rows, sizes = pack(enough(chains, params.batch))
+        actor, agent = self.policy.actors[index], self.policy.agents(index, stored.lane[rows])
+        given = stored.seen._replace(memory=self.memories[index]), stored.chosen
+        seen, chosen = tensors(take(given, rows), self.policy.device)
+        outputs, memory = actor.outputs(seen, agent, sizes)
+        if params.recurrent:  # a later chain that starts there needs what the network now keeps
+            following = traces.successor[rows]
+            linked = following >= 0
+            self.memories[index][following[linked]] = memory.detach().cpu().numpy()[linked]
+        return -actor(outputs, seen.legal, agent).log_prob(chosen.picks, chosen.levels).mean()

@@ -1,0 +1,132 @@
+"""Deep deterministic policy gradients (Lillicrap et al. 2016).
+
+With twin critics, a delayed actor and noisy targets it is TD3 (Fujimoto et al. 2018). With central
+critics it is MADDPG (Lowe et al. 2017), whose Gumbel-softmax it also uses for discrete actions.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from runner.algorithms.action_critic import Deed
+from runner.algorithms.critic_team import CriticParams, CriticTeam
+from runner.algorithms.neural import Actor
+from runner.algorithms.proposer import Proposal, Proposer, gumbel
+from runner.core.clock import Clock
+from runner.core.context import Context
+from runner.core.observations import ObservationCodec
+from runner.core.protocols import Mode
+from runner.core.ranges import NonNegative, Share
+from runner.core.schedules import Coefficient, Rate
+from runner.core.spec import Group
+from runner.core.trees import Tree
+from runner.data.senses import Chosen, Seen
+from runner.nets.distribution import wander
+from runner.nets.network import Network
+
+
+@dataclass(frozen=True)
+class DDPGParams(CriticParams):
+    exploration: Literal["gaussian", "uniform", "ou"]
+    noise: Coefficient
+    noise_decay: Share
+    epsilon: Rate
+    target_noise: Coefficient
+    target_noise_clip: NonNegative
+    output_penalty: Coefficient
+
+
+class DDPG(CriticTeam[DDPGParams]):
+    def __init__(self, context: Context, params: DDPGParams) -> None:
+        super().__init__(context, params)
+        self.label = f"{'TD3' if params.critics > 1 else 'DDPG'}, {params.critic} critic"
+
+    def make_actor(self, group: Group, codec: ObservationCodec) -> Actor:
+        return DeterministicActor(group, codec, self.params)
+
+
+def drifted(drift: Tensor, draws: Tensor, decay: float) -> Tensor:
+    """A step of an Ornstein-Uhlenbeck process whose spread settles at 1, from normal `draws`."""
+    return (1 - decay) * drift + math.sqrt(decay * (2 - decay)) * draws
+
+
+class DeterministicActor(Proposer):
+    """Ornstein-Uhlenbeck noise is kept at the end of its memory, as a policy has no state."""
+
+    targeted = True
+
+    def __init__(self, group: Group, codec: ObservationCodec, params: DDPGParams) -> None:
+        super().__init__(group)
+        self.params, actions = params, group.actions
+        outputs = actions.width + actions.levels
+        self.network = Network([codec], outputs, len(group.agents), params, 0.01)
+        self.drifting = actions.levels if params.exploration == "ou" else 0
+
+    def follow(self, clock: Clock) -> None:
+        self.clock = clock
+
+    @property
+    def memory_size(self) -> int:
+        return self.network.memory_size + self.drifting
+
+    @property
+    def wandering(self) -> float:
+        return self.params.epsilon(self.clock)
+
+    def outputs(self, seen: Seen, agent: Tensor, sizes: Sequence[int] = ()) -> tuple[Tensor, Tree]:
+        size = self.network.memory_size
+        own = seen._replace(memory=seen.memory[:, :size] if size else None)
+        return super().outputs(own, agent, sizes)
+
+    def step(
+        self, seen: Seen, agent: Tensor, rng: np.random.Generator, mode: Mode
+    ) -> tuple[Chosen, Tree]:
+        chosen, memory = super().step(seen, agent, rng, mode)
+        if not self.drifting:
+            return chosen, memory
+        drift = seen.memory[:, -self.drifting :]
+        if mode == "explore" and not self.warming:
+            draws = drift.new_tensor(rng.standard_normal(drift.shape))
+            drift = drifted(drift, draws, self.params.noise_decay)
+            chosen = chosen._replace(levels=self._shifted(chosen.levels, drift, self.params.noise))
+        return chosen, drift if memory is None else torch.cat([memory, drift], 1)
+
+    def draw(
+        self, outputs: Tensor, legal: Tree, rng: np.random.Generator, mode: Mode
+    ) -> tuple[Tensor, Tensor]:
+        scores, levels = gumbel(self.scores(outputs, legal), rng), self.squash(self.raw(outputs))
+        if mode == "explore" and not self.drifting:
+            gaussian = self.params.exploration == "gaussian"
+            draws = rng.normal(size=levels.shape) if gaussian else rng.uniform(-1, 1, levels.shape)
+            levels = self._shifted(levels, levels.new_tensor(draws), self.params.noise)
+        return wander(scores, self.wandering * (mode == "explore"), rng)[0], levels
+
+    def propose(
+        self, outputs: Tensor, legal: Tree, rng: np.random.Generator, target: bool
+    ) -> Proposal:
+        params, scores = self.params, self.scores(outputs, legal)
+        levels = self.squash(self.raw(outputs))
+        if target:
+            if spread := params.target_noise(self.clock):
+                limit = params.target_noise_clip / spread
+                draws = levels.new_tensor(rng.normal(size=levels.shape).clip(-limit, limit))
+                levels = self._shifted(levels, draws, params.target_noise)
+            return Proposal(Deed(self.one_hot(scores.argmax(2)), levels))
+        # The critic sees a one-hot draw, and its gradient goes through the softmax of that draw.
+        scores = gumbel(scores, rng)
+        choices = self.one_hot(scores.argmax(2))
+        if self.codec.width:
+            soft = self.table.flatten(scores.softmax(2))
+            choices = choices + soft - soft.detach()
+        # Large outputs saturate tanh and softmax, after which no gradient can bring them back.
+        penalty = params.output_penalty(self.clock) * outputs.square().mean(1)
+        return Proposal(Deed(choices, levels), loss=penalty)
+
+    def _shifted(self, levels: Tensor, draws: Tensor, spread: Coefficient) -> Tensor:
+        levels = levels + spread(self.clock) * draws
+        return torch.where(self.bounded, levels.clamp(-1, 1), levels)

@@ -1,0 +1,171 @@
+"""What all learners from replay have in common: where decisions come from, and when to update."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeVar
+
+import torch
+from torch import Tensor
+
+from runner.algorithms.batches import Batch, Sampler, scene_of
+from runner.algorithms.learning import LearningParams, LearningTeam
+from runner.algorithms.witness import Witness, fits, recorded
+from runner.core.clock import Clock
+from runner.core.context import Context
+from runner.core.errors import ParamError
+from runner.core.limits import check_fits
+from runner.core.protocols import Decisions, Figures
+from runner.core.ranges import Count, Fraction, Positive, Share, Whole
+from runner.core.schedules import Rate
+from runner.core.trees import Tree
+from runner.core.view import Outcome, View
+from runner.data.books import Scene
+from runner.data.replay import Replay
+from runner.data.senses import Scope
+from runner.nets.network import tensors
+
+LATEST = Clock(2**62, 2**62, 2**62, budget=1.0)  # a stored policy explores as its schedules end
+MEASURE_EVERY = 100  # updates between refreshes of the input statistics, at least
+
+
+@dataclass(frozen=True)
+class OffPolicyParams(LearningParams):
+    n_step: Count
+    reward_scale: Positive
+    replay: Count | Literal["auto"]
+    warmup: Whole
+    batch: Count
+    updates_per_step: Positive
+    target_every: Count
+    tau: Share
+    priority: Fraction
+    priority_correction: Rate
+    recording: str | None
+    learn_from_others: bool
+
+
+P = TypeVar("P", bound=OffPolicyParams)
+
+
+class OffPolicyTeam(LearningTeam[P]):
+    """Its actors have a method `follow(clock)`, with which they set how much they explore."""
+
+    kept: tuple[str, ...] = (*LearningTeam.kept, "witnesses")
+
+    def __init__(self, context: Context, params: P, critic: Scope) -> None:
+        if params.learn_from_others:  # the game's state does not tell whose side a decision is on
+            context.spec = replace(context.spec, state_space=None)
+        super().__init__(context, params, critic)
+        self.witnesses: dict[str, Witness] = {}
+        self.watches: Sequence[str] = ()
+        self._follow(LATEST)
+        if self.learner is None:
+            return
+        if params.replay != "auto":
+            counts = [len(g.agents) if critic == "joint" else 1 for g in context.spec.groups]
+            size = sum(map(math.prod, zip(counts, self.decision_bytes(), strict=True)))
+            check_fits(params.replay * size, "replay")
+        seeing, per_tick = (self.live, self.senses), params.discount_per == "tick"
+        if params.learn_from_others:
+            self.watches = [name for name, s in context.others.items() if fits(self.senses, s)]
+            if not self.watches:
+                raise ParamError(
+                    "learn_from_others", f"finds no other team with the spaces of {context.name}"
+                )
+            for name in self.watches:
+                spec = context.others[name]
+                self.witnesses[name] = Witness(*seeing, spec, context.copies, per_tick)
+        if params.recording is not None:
+            gamma = params.gamma(context.clock)
+            for closed in recorded(params.recording, context.name, *seeing, per_tick, gamma):
+                self.learner.add(closed, ticks=0)
+
+    def act(self, view: View) -> Tree:
+        self._follow(self.context.clock)
+        return super().act(view)
+
+    def observe(self, outcome: Outcome) -> None:
+        super().observe(outcome)
+        for place, (name, witness) in enumerate(self.witnesses.items(), 1):
+            assert isinstance(self.learner, OffPolicyLearner)
+            closed = witness(outcome.others[name], self.params.gamma(self.context.clock))
+            self.learner.add(closed, ticks=0, source=place)
+
+    def _follow(self, clock: Clock) -> None:
+        actor: Any
+        for actor in self.live.actors:
+            actor.follow(clock)
+
+
+class OffPolicyLearner(ABC):
+    """It has a replay for each group, or one for a team that learns jointly."""
+
+    kept: tuple[str, ...] = ("replays", "targets", "updates", "first_step")
+
+    def __init__(self, team: OffPolicyTeam[Any], targeted: Sequence[str]) -> None:
+        """`targeted` names those of the team's networks that need a target network."""
+        self.policy, self.rng, self.params = team.live, team.context.rng, team.params
+        params, self.joint = team.params, team.senses.critic == "joint"
+        count = 1 if self.joint else len(self.policy.actors)
+        self.replays = [Replay(params.replay, params.priority) for _ in range(count)]
+        sequence = params.sequence * params.recurrent
+        self.sample = Sampler(team.live, params.batch, params.n_step, sequence, params.reward_scale)
+        online = torch.nn.ModuleDict({name: team.networks[name] for name in targeted})
+        # Only the weights lag behind: the input statistics are shared.
+        shared = [*online.buffers(), self.policy.senses, self.policy.spec]
+        self.targets: Any = deepcopy(online, memo={id(part): part for part in shared})
+        self._pairs = list(zip(self.targets.parameters(), online.parameters(), strict=True))
+        self.updates = 0
+        self.first_step = 0  # when the first update was made
+
+    @abstractmethod
+    def step(self, batches: Sequence[Batch], clock: Clock) -> tuple[Figures, list[Tensor]]:
+        """Make one update. Returns its figures, and the errors `[N, ...]` for each batch."""
+
+    def measure(self, groups: Mapping[int, Any], scene: Scene) -> None:
+        """Add new decisions to the input statistics. `groups` has the `Seen` of each in `scene`."""
+        for index, seen in groups.items():
+            features = seen.obs.features if seen.acts is None else seen.obs.features[seen.acts]
+            self.policy.actors[index].network.normalizer.update(features)
+
+    def add(self, decisions: Sequence[Decisions | None], ticks: int, source: int = 0) -> None:
+        """Each `source` has lanes of its own."""
+        for replay, closed in zip(self.replays, decisions, strict=True):
+            if closed is not None:
+                replay.add(closed, source)
+
+    def learn(self, clock: Clock) -> list[Figures]:
+        least = max(self.params.warmup, 1)
+        ready = [index for index, replay in enumerate(self.replays) if replay.added >= least]
+        if not self.updates:  # the steps so far have filled the replay, but earn no updates
+            self.first_step = clock.steps
+        earned = 1 + int((clock.steps - self.first_step) * self.params.updates_per_step)
+        due = range(earned - self.updates if ready else 0)
+        return [self._update(ready, replace(clock, updates=clock.updates + done)) for done in due]
+
+    def _update(self, ready: list[int], clock: Clock) -> Figures:
+        params, every = self.params, self.params.target_every
+        if self.updates % (every * math.ceil(MEASURE_EVERY / every)) == 0:
+            self._measure_new()
+        if self.updates % every == 0:
+            with torch.no_grad():  # at first they are copied, as weights may have been loaded
+                for target, online in self._pairs:
+                    target.lerp_(online, params.tau if self.updates else 1)
+        self.updates += 1
+        correction = params.priority_correction(clock)
+        batches = [self.sample(self.replays[i], i, correction, self.rng) for i in ready]
+        figures, errors = self.step(batches, clock)
+        if params.priority:
+            for index, batch, error in zip(ready, batches, errors, strict=True):
+                size = error.detach().abs().reshape(len(error), -1).mean(1)
+                self.replays[index].prioritize(batch.rows, size.cpu().numpy())
+        return {**figures, "lr": params.lr(clock)}
+
+    def _measure_new(self) -> None:
+        for index, replay in enumerate(self.replays):
+            if (fresh := replay.unread()) is not None:
+                scene = tensors(scene_of(fresh.seen), self.policy.device)
+                self.measure(dict(enumerate(scene.groups, index)), scene)
