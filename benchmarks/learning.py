@@ -4,16 +4,13 @@ python benchmarks/learning.py [TASK ...] [--seeds 0 1 2] [--jobs 2]
 """
 
 import argparse
-import shlex
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from command import ROOT, marl_run
-
-UNSEEN = 1000  # added to the seed of a test
+from command import ROOT, evaluate, marl_run
 
 
 class Check(NamedTuple):
@@ -77,11 +74,9 @@ def measure(task: str, seed: int, folder: Path) -> str:
     trained = marl_run(f"{line} seed={seed}", folder / "train")
     findings = [f"{task}, seed {seed}: {trained['steps']:,} steps in {trained['seconds']:.0f} s"]
     for index, check in enumerate(checks):
-        load = shlex.quote(f"team.load='{folder / 'train'}'")
-        played = f"flow=evaluate team=saved {load} {check.line}"
-        tested = marl_run(f"{played} seed={seed + UNSEEN}", folder / f"test{index}")
+        tested = evaluate(folder / "train", check.line, seed, folder / f"test{index}")
         team, name = check.figure.split("/", 1)
-        value = tested["teams"][team]["test"][name]
+        value = tested[team]["test"][name]
         findings.append(f"{check.figure} {value:.4g} (goal {check.goal})")
     return "; ".join(findings)
 

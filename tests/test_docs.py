@@ -28,7 +28,7 @@ def examples(working_folder):
 def test_every_command_runs(command):
     if "outputs/RUN" in command:
         game = "env=spread" if "spread" in command else "env=tag"
-        run(f"{game} {BRIEF} hydra.run.dir=outputs/RUN")
+        run(f"{game} {BRIEF} flow.record=true hydra.run.dir=outputs/RUN")
     if "resume" in command:
         assert "Resuming at step 200" in run(f"{command} flow.steps=220").out
         return

@@ -58,6 +58,10 @@ class ActionCritic(nn.Module):
         self.twins = nn.ModuleList(self.networks)
         for twin in self.networks:
             twin.normalizer = self.networks[0].normalizer
+            # A joint critic begins as a local one. Else the many further inputs drown out the
+            # agent's own action, and it takes several times as long to learn what that does.
+            twin.mute(len(codecs[0].measured), len(twin.normalizer.shift))
+            twin.mute(twin.inputs - layout.everyone, twin.inputs)
         owner = (np.arange(layout.everyone) - layout.before) // max(size, 1)
         mates = torch.as_tensor(owner != np.arange(layout.agents)[:, None]).float()
         self.register_buffer("mates", mates, persistent=False)  # [A, everyone]: what is not its own

@@ -1,13 +1,15 @@
 """Batches of n-step decisions from a replay, in one form for independent and joint learners."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from runner.algorithms.neural import Actor, NeuralPolicy
-from runner.core.trees import Array, Tree, take, tree_map
+from runner.core.protocols import Decisions
+from runner.core.trees import Array, Tree, gather, take, tree_map
 from runner.data.books import Play, Scene
 from runner.data.chains import enough, follow, look_ahead, pack
 from runner.data.replay import Replay
@@ -22,17 +24,30 @@ class Thought(NamedTuple):
     memory: Tree  # after each row
 
 
-class Batch(NamedTuple):
-    """N decisions of W agents each; W is 1 unless they are joint. They are packed by time.
+class Story(NamedTuple):
+    """What a recurrent network reads: chains of decisions, each followed by what came next.
+
+    They are packed by time, and start from the memory that was stored (Kapturowski et al. 2019).
+    """
+
+    scene: Scene
+    agents: list[Tensor]
+    sizes: list[int]  # chains at each time
+    now: Tensor  # [N]: where each decision of the batch is in it
+    next: Tensor  # [N]: and what that bootstraps from
+
+
+@dataclass
+class Batch:
+    """N decisions of W agents each; W is 1 unless they are joint.
 
     A group of A agents has N * A rows, in which a decision's agents stand together.
     """
 
     groups: list[int]  # which of the team's take part
     agents: list[Tensor]  # whose each row is
-    sizes: list[int]  # decisions at each time
-    last: Array  # [N]: the decision of this batch that `next` follows, if it is recurrent
     rows: Array  # [N]: in the replay
+    story: Story | None
     now: Scene
     chosen: Play
     reward: Tensor  # [N, W]
@@ -40,28 +55,28 @@ class Batch(NamedTuple):
     next: Scene
     next_others: Tree  # like `chosen.others`
     weight: Tensor  # [N, 1]: makes up for how often a decision is drawn
+    _told: dict[int, list[Thought]] = field(default_factory=dict)  # the story, by who has read it
 
-    def think(self, actors: Sequence[Actor]) -> list[Thought]:
-        """`actors` are the whole team's. A recurrent one starts from the memory that was stored."""
-        thoughts = []
-        for group, seen, agent in zip(self.groups, self.now.groups, self.agents, strict=True):
-            sizes = [size * len(agent) // len(self.rows) for size in self.sizes]
-            thoughts.append(Thought(*actors[group].outputs(seen, agent, sizes)))
-        return thoughts
+    def think(self, actors: Sequence[Actor], ahead: bool = False) -> list[Thought]:
+        """For each group, of `now` or else of `next`. `actors` are the whole team's."""
+        if (story := self.story) is None:
+            return self._through(actors, self.next if ahead else self.now, self.agents, [])
+        if id(actors) not in self._told:
+            self._told[id(actors)] = self._through(actors, story.scene, story.agents, story.sizes)
+        places, length = story.next if ahead else story.now, sum(story.sizes)
+        return tree_map(
+            lambda rows: rows.view(length, -1).index_select(0, places).view(-1, rows.shape[1]),
+            self._told[id(actors)],
+        )
 
-    def think_ahead(
-        self, actors: Sequence[Actor], thoughts: Sequence[Thought] | None = None
+    def _through(
+        self, actors: Sequence[Actor], scene: Scene, agents: list[Tensor], sizes: list[int]
     ) -> list[Thought]:
-        """The same for `next`. It needs the `thoughts` of `now`, and can have them passed in."""
-        ahead = []
-        recurrent = bool(actors[0].network.memory_size)
-        thoughts = thoughts or (self.think(actors) if recurrent else ())
-        for place, (seen, agent) in enumerate(zip(self.next.groups, self.agents, strict=True)):
-            if recurrent:
-                memory = thoughts[place].memory.unflatten(0, (len(self.rows), -1))
-                seen = seen._replace(memory=memory[self.last].flatten(0, 1))
-            ahead.append(Thought(*actors[self.groups[place]].outputs(seen, agent)))
-        return ahead
+        thoughts = []
+        for group, seen, agent in zip(self.groups, scene.groups, agents, strict=True):
+            own = [size * len(agent) // sum(sizes) for size in sizes]
+            thoughts.append(Thought(*actors[group].outputs(seen, agent, own)))
+        return thoughts
 
 
 class Sampler(NamedTuple):
@@ -76,44 +91,74 @@ class Sampler(NamedTuple):
     ) -> Batch:
         """From the replay of the group `index`, or the whole team's.
 
-        A recurrent network learns from whole chains (Kapturowski et al. 2019). Any other learns
-        from the first decision of each.
+        A recurrent network learns from whole chains, any other from the first decision of each.
         """
-        stored = replay.rows
+        stored, device = replay.rows, self.policy.device
         assert stored is not None
         chains = follow(replay.draw(self.size, rng), replay.successor, self.sequence or self.n_step)
         chains = enough(chains, self.size) if self.sequence else chains
         # What follows a random action says nothing of the greedy policy (Watkins 1989).
         joins = (chains >= 0) & ~stored.chosen.strayed[chains]
-        returns = look_ahead(stored.reward[chains], stored.discount[chains], joins, self.n_step)
-        learned = chains if self.sequence else chains[:1]
-        (rows, sizes), cells = pack(learned), np.nonzero(learned >= 0)
-        reward, discount, time = take(returns, cells)
-        last = time, cells[1]
+        reward, discount = gather((stored.reward, stored.discount), chains)
+        returns = look_ahead(reward, discount, joins, self.n_step)
+        cells = np.nonzero(chains[: None if self.sequence else 1] >= 0)
+        rows, (reward, discount, time) = chains[cells], take(returns, cells)
+        last = chains[time, cells[1]]
 
-        chosen, next_others = take(stored.chosen, rows), None
+        chosen, next_others = gather(stored.chosen, rows), None
         if isinstance(chosen, Play):
-            groups = list(range(len(chosen.groups)))
             if chosen.others is not None:  # where it is not known what they did next, they repeat
-                following = replay.successor[chains[last]]
-                next_others = stored.chosen.others[np.where(following < 0, chains[last], following)]
+                following = replay.successor[last]
+                next_others = stored.chosen.others[np.where(following < 0, last, following)]
+            groups = list(range(len(chosen.groups)))
             chosen = chosen._replace(groups=_flat(chosen.groups))
-            counts = [len(group.agents) for group in self.policy.spec.groups]
-            lanes = [np.arange(len(rows) * count) for count in counts]
         else:
-            groups, chosen, lanes = [index], Play([chosen], None), [stored.lane[rows]]
+            groups, chosen = [index], Play([chosen], None)
+        seen, after = _forgetting(stored.seen), _forgetting(stored.next)
         arrays = (
-            scene_of(take(stored.seen, rows)),
+            scene_of(gather(seen, rows)),
             chosen,
             self.reward_scale * reward.reshape(len(rows), -1),
             discount[:, None],
-            scene_of(take(stored.next, chains[last])),
+            scene_of(gather(after, last)),
             next_others,
             replay.importance(chains[0], correction)[cells[1], None],
         )
-        agents = list(map(self.policy.agents, groups, lanes))
-        place = ((chains >= 0).cumsum() - 1).reshape(chains.shape)[last]
-        return Batch(groups, agents, sizes, place, rows, *tensors(arrays, self.policy.device))
+        story = self._story(stored, groups, chains, time) if self.sequence else None
+        agents = self._agents(stored, groups, rows)
+        return Batch(groups, agents, rows, story, *tensors(arrays, device))
+
+    def _story(self, stored: Decisions, groups: list[int], chains: Array, last: Array) -> Story:
+        """`last[N]`: for each decision, the time of the last one whose reward it counts."""
+        # Each cell after the first holds what came next after the cell before it.
+        grid = np.concatenate([chains[:1], chains])
+        (rows, sizes), places = pack(grid), ((grid >= 0).cumsum() - 1).reshape(grid.shape)
+        first, later = (
+            gather(stored.seen, chains[0]),
+            gather(_forgetting(stored.next), rows[sizes[0] :]),
+        )
+        scene = scene_of(tree_map(_then, first, later))
+        times, columns = np.nonzero(chains >= 0)
+        where = places[times, columns], places[last + 1, columns]
+        scene, where = tensors((scene, where), self.policy.device)
+        return Story(scene, self._agents(stored, groups, rows), sizes, *where)
+
+    def _agents(self, stored: Decisions, groups: list[int], rows: Array) -> list[Tensor]:
+        if isinstance(stored.chosen, Play):
+            counts = [len(group.agents) for group in self.policy.spec.groups]
+            return [self.policy.agents(i, np.arange(len(rows) * counts[i])) for i in groups]
+        return [self.policy.agents(groups[0], stored.lane[rows])]
+
+
+def _forgetting(seen: Seen | Scene) -> Seen | Scene:
+    """Only the start of a chain needs its memory, which is most of a row."""
+    if isinstance(seen, Seen):
+        return seen._replace(memory=None)
+    return seen._replace(groups=[own._replace(memory=None) for own in seen.groups])
+
+
+def _then(first: Array, later: Array | None) -> Array:
+    return first if later is None else np.concatenate([first, later])
 
 
 def scene_of(seen: Seen | Scene) -> Scene:

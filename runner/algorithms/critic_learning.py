@@ -32,7 +32,8 @@ class CriticLearner(OffPolicyLearner):
     def __init__(self, team: OffPolicyTeam[Any]) -> None:
         self.actors: Any = team.live.actors
         self.critics: Any = team.networks["critics"]
-        super().__init__(team, ["critics", "policy"] if self.actors[0].targeted else ["critics"])
+        self.lagging = bool(self.actors[0].targeted)
+        super().__init__(team, ["critics", "policy"] if self.lagging else ["critics"])
         self.optimizers = [Optimizer(part.parameters()) for part in (self.critics, self.policy)]
 
     def measure(self, groups: Mapping[int, Any], scene: Scene) -> None:
@@ -51,7 +52,7 @@ class CriticLearner(OffPolicyLearner):
             pairs = zip(batch.groups, batch.chosen.groups, strict=True)
             deeds = [Deed(self.actors[i].one_hot(own.picks), own.levels) for i, own in pairs]
             value = self._values(self.critics, batch, batch.now, inputs, deeds, batch.chosen.others)
-            error = _going(value - self._wanted(batch, thoughts)[..., None], batch.now)
+            error = _going(value - self._wanted(batch)[..., None], batch.now)
             errors.append(error)
             losses.append((batch.weight[..., None] * error.square()).mean())
             figures.append({"value_loss": losses[-1], "q": value.mean()})
@@ -68,12 +69,10 @@ class CriticLearner(OffPolicyLearner):
         return {n: fmean(own[n].item() for own in figures if n in own) for n in names}, errors
 
     @torch.no_grad()
-    def _wanted(self, batch: Batch, thoughts: Sequence[Thought] | None) -> Tensor:
+    def _wanted(self, batch: Batch) -> Tensor:
         """The critics' targets `[N, W]`."""
-        if "policy" in self.targets:
-            ahead = batch.think_ahead(self.targets["policy"].actors)
-        else:
-            ahead = batch.think_ahead(self.actors, thoughts)
+        policy = self.targets.policy if self.lagging else self.policy
+        ahead = batch.think(policy.actors, ahead=True)
         proposals = self._propose(batch, batch.next, ahead, target=True)
         inputs, deeds = self._inputs(batch, batch.next, ahead), [own.deed for own in proposals]
         critics = self.targets["critics"]
@@ -84,7 +83,7 @@ class CriticLearner(OffPolicyLearner):
     def _actor_figures(self, batch: Batch, thoughts: Any, inputs: Any) -> dict[str, Tensor]:
         """Means over the agents that act. `loss` is what the actors minimise."""
         scene, proposals = batch.now, self._propose(batch, batch.now, thoughts, target=False)
-        deeds, count = [own.deed for own in proposals], 1 if "policy" in self.targets else None
+        deeds, count = [own.deed for own in proposals], 1 if self.lagging else None
         value = self._values(self.critics, batch, scene, inputs, deeds, batch.chosen.others, count)
         acts = _joined(batch, scene, [1.0] * len(deeds))
         bonus = _joined(batch, scene, [own.bonus for own in proposals])

@@ -64,10 +64,6 @@ class OffPolicyTeam(LearningTeam[P]):
         self._follow(LATEST)
         if self.learner is None:
             return
-        if params.replay != "auto":
-            counts = [len(g.agents) if critic == "joint" else 1 for g in context.spec.groups]
-            size = sum(map(math.prod, zip(counts, self.decision_bytes(), strict=True)))
-            check_fits(params.replay * size, "replay")
         seeing, per_tick = (self.live, self.senses), params.discount_per == "tick"
         if params.learn_from_others:
             self.watches = [name for name, s in context.others.items() if fits(self.senses, s)]
@@ -109,6 +105,10 @@ class OffPolicyLearner(ABC):
         """`targeted` names those of the team's networks that need a target network."""
         self.policy, self.rng, self.params = team.live, team.context.rng, team.params
         params, self.joint = team.params, team.senses.critic == "joint"
+        if params.replay != "auto":
+            sizes = zip(self.policy.spec.groups, team.decision_bytes(), strict=True)
+            row = sum(size * (len(group.agents) if self.joint else 1) for group, size in sizes)
+            check_fits(params.replay * row, "replay")
         count = 1 if self.joint else len(self.policy.actors)
         self.replays = [Replay(params.replay, params.priority) for _ in range(count)]
         sequence = params.sequence * params.recurrent

@@ -157,10 +157,10 @@ class QLearner(OffPolicyLearner):
         online, target = self.policy.actors, self.targets["policy"].actors
         thoughts = batch.think(online)
         with torch.no_grad():
-            judge = self._tables(batch, batch.next, batch.think_ahead(target))
+            judge = self._tables(batch, batch.next, batch.think(target, ahead=True))
             chooser = judge
             if self.params.double:
-                chooser = self._tables(batch, batch.next, batch.think_ahead(online, thoughts))
+                chooser = self._tables(batch, batch.next, batch.think(online, ahead=True))
             best = list(map(best_value, chooser, judge))
             ahead = self._mix(self.targets["mixer"], best, batch.next)
             wanted = batch.reward.mean(1, keepdim=True) + batch.discount * ahead

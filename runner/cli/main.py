@@ -60,12 +60,19 @@ def _dispatch(arguments: argparse.Namespace) -> None:
         hydra.show_cfg(name, overrides, arguments.cfg, arguments.package, arguments.resolve)
     elif arguments.info:
         hydra.show_info(arguments.info, name, overrides)
-    elif arguments.multirun or hydra.get_mode(name, overrides) == RunMode.MULTIRUN:
+    elif _is_sweep(hydra, arguments):
         if any(line.startswith("hydra.run.dir=") for line in overrides):
             raise InputError("hydra.run.dir is not for a sweep. Set hydra.sweep.dir instead.")
         hydra.multirun(name, run_sweep_job, [*overrides, "hydra.mode=MULTIRUN"])
     else:
         _run_alone(hydra, name, overrides)
+
+
+def _is_sweep(hydra: Hydra, arguments: argparse.Namespace) -> bool:
+    """To ask Hydra takes a whole composition, and no built-in file sets `hydra.mode`."""
+    name, overrides = arguments.config_name, arguments.overrides
+    may_be = arguments.config_dir is not None or any("hydra.mode" in line for line in overrides)
+    return arguments.multirun or (may_be and hydra.get_mode(name, overrides) == RunMode.MULTIRUN)
 
 
 def _run_alone(hydra: Hydra, name: str, overrides: list[str]) -> None:

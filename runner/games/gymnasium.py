@@ -62,7 +62,9 @@ class GymnasiumCopy:
 
     def _each(self, values: Any, what: str) -> dict[str, Any]:
         """By agent. One number or flag is everyone's."""
-        if not self.several or np.isscalar(values) or getattr(values, "shape", None) == ():
+        listed = isinstance(values, list | tuple)  # which is quicker to rule out
+        one = not listed and (np.isscalar(values) or getattr(values, "shape", None) == ())
+        if one or not self.several:
             return dict.fromkeys(self.agents, values)
         if not hasattr(values, "__len__") or len(values) != len(self.agents):
             raise RunError(f"The game's {what} must have an entry for each of {self.agents}.")

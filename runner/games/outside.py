@@ -116,17 +116,17 @@ class OutsideGame:
         flat = self.spec.flat_actions(actions)
         for row in np.flatnonzero(rows).tolist():
             self.moves[row].append(actions)
-            acts = self._acts[row]
+            acts = self._acts[row].tolist()
             moves = {a: s.action(flat[a], row) for a, s in self.seats.items() if acts[s.column]}
             tick = self.copies[row].step(moves)
             self._show(row, tick)
             done[row] = tick.done
-            terminated[row, self._columns(tick.terminated)] = True
-            truncated[row, self._columns(tick.truncated)] = True
+            self._flag(terminated[row], tick.terminated)
+            self._flag(truncated[row], tick.truncated)
             for agent, paid in tick.reward.items():
                 reward[row, self._seat(agent).column] = _number(paid, agent)
             for agent, entries in tick.info.items():
-                if agent in tick.stale:
+                if agent in tick.stale or (isinstance(entries, dict) and not entries):
                     continue
                 # An entry that is no agent's, such as "common", is everyone's.
                 column = self.seats[agent].column if agent in self.seats else slice(None)
@@ -149,12 +149,13 @@ class OutsideGame:
             raise RunError(f"The game speaks of {agent!r}, who is not among its possible_agents.")
         return self.seats[agent]
 
-    def _columns(self, agents: Collection[Hashable]) -> list[int]:
-        return [self._seat(agent).column for agent in agents]
+    def _flag(self, flags: Array, agents: Collection[Hashable]) -> None:
+        for agent in agents:  # for a few, this is several times as fast as an index of many
+            flags[self._seat(agent).column] = True
 
     def _show(self, row: int, tick: Tick) -> None:
         self._acts[row] = self._alive[row] = False
-        self._alive[row, self._columns(tick.alive)] = True
+        self._flag(self._alive[row], tick.alive)
         for agent in tick.acts:
             if agent in tick.obs:
                 self._acts[row, self._seat(agent).column] = True

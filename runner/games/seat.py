@@ -23,6 +23,7 @@ class Seat:
     def __init__(self, declared: Spec, agent: Hashable, state_entry: str | None) -> None:
         self.agent, self.column = agent, declared.agents.index(agent)
         self.actions = Layout(declared.action_spaces[agent])
+        self._plain = isinstance(self.actions.space, spaces.Discrete)
         self._read_mask = MaskReader(self.actions)
         observations = declared.observation_spaces[agent]
         self.unwrap: str | None = None  # the entry that is the observation proper
@@ -74,6 +75,8 @@ class Seat:
 
     def action(self, chosen: list[Array], row: int) -> Any:
         """This agent's action, as its space's `sample` would give it."""
+        if self._plain:
+            return chosen[0].item(row, self._place)
         values = []
         for leaf, array in zip(self.actions.leaves, chosen, strict=True):
             value = array[row, self._place, ...]
@@ -120,7 +123,7 @@ def write(layout: Layout, arrays: list[Array], row: int, value: Any, what: str) 
                 )
             if leaf.discrete and not ((part >= leaf.low) & (part <= leaf.high)).all():
                 raise ValueError(f"{leaf.label or 'it'} is {part.tolist()}, which is out of range")
-            array[row] = part.reshape(leaf.shape)
+            array[row] = part if part.shape == leaf.shape else part.reshape(leaf.shape)
     except ValueError as error:
         raise RunError(
             f"The game's {what} does not fit its space {layout.space}: {error}."

@@ -73,7 +73,7 @@ class InlineHost:
                     with_files_anchored(params.values).get(name),
                     loaded.params.get(name),
                 )
-                if loaded.algorithm == anchored(recipe.options.algorithm) and given != stored:
+                if given != stored and name in loaded.params:
                     key = params.key_of(name)
                     raise InputError(
                         f"{key}={show(given)} does not fit the weights of {loaded.source}. "

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-Activation = Literal["tanh", "relu", "elu", "gelu", "silu"]
+from runner.nets.written_out import tanh, unroll
 
-_MINUS_ONE = torch.tensor(-1.0)
+Activation = Literal["tanh", "relu", "elu", "gelu", "silu"]
 
 
 class Linear(nn.Module):
@@ -26,26 +26,6 @@ class Linear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         product = torch.addmm if x.ndim == 2 else torch.baddbmm
         return product(self.bias, x, self.weight)
-
-
-class _Tanh(torch.autograd.Function):
-    """tanh(x) as 2 sigmoid(2x) - 1. Torch's own takes five times as long on AMD processors."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        torch.add(_MINUS_ONE, x.add_(x).sigmoid_(), alpha=2, out=x)
-        ctx.mark_dirty(x)
-        ctx.save_for_backward(x)
-        return x
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        return torch.ops.aten.tanh_backward(gradient, *ctx.saved_tensors)
-
-
-def tanh(x: Tensor) -> Tensor:
-    """It may overwrite `x`."""
-    return _Tanh.apply(x) if x.is_cpu and x.numel() > 8192 else x.tanh()
 
 
 class MLP(nn.Module):
@@ -90,6 +70,8 @@ class GRU(nn.Module):
         read = by_agent(self.read, x, agent, self.sets)
         if acts is not None and not acts.all():  # the gate of the others keeps everything
             read[:, width:-width] += 1e4 * ~acts[:, None]
+        if self.sets == 1:
+            return unroll(read, memory[: sizes[0]], self.recall.weight, self.recall.bias, sizes)
         for news in read.split(sizes):
             memory = memory[: len(news)]
             past = by_agent(self.recall, memory, agent[: len(news)], self.sets)

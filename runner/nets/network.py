@@ -15,10 +15,11 @@ from runner.core.errors import ParamError, inside
 from runner.core.imports import resolve
 from runner.core.observations import Encoded, ObservationCodec
 from runner.core.params import Section, build
-from runner.core.ranges import Count
+from runner.core.ranges import Count, Whole
 from runner.core.seeds import draw_seed
 from runner.core.spaces import UNBOUNDED
-from runner.core.trees import Tree, tree_map
+from runner.core.trees import Array, Tree, tree_map
+from runner.nets.bins import Bins
 from runner.nets.images import CNN, WIDTH, scaled
 from runner.nets.layers import GRU, MLP, Activation, Apart, Linear, by_agent
 from runner.nets.normalizer import Normalizer
@@ -34,6 +35,7 @@ class NetworkParams:
     share: Literal["team", "group", "none"] | bool
     agent_id: bool
     normalize: Literal["running", "bounds", "none"] | bool
+    bins: Whole
     image_side: Count
     network: str | None
     network_args: dict[str, Any]
@@ -63,12 +65,14 @@ class Network(nn.Module):
         self.sets = sets = agents if params.share in ("none", False) else 1
         self.ids = agents if params.agent_id and agents > sets else 0
         self.normalizer = _normalizer(codecs, extra, params)
+        self.bins = Bins(*_ranges(codecs, extra), params.bins)
         self.images = [image for codec in codecs for image in codec.images]
         factory = params.network and _own_class(params.network)
         own_eyes = factory and "images" in inspect.signature(factory).parameters
         shapes = [image.shape for image in self.images]
         self.eyes = nn.ModuleList(Apart(partial(CNN, *s), sets) for s in shapes if not own_eyes)
-        size = len(self.normalizer.shift) + self.ids + appended + WIDTH * len(self.eyes)
+        self.inputs = len(self.normalizer.shift) + self.bins.size + self.ids + appended
+        size = self.inputs + WIDTH * len(self.eyes)
         self.body: nn.Module
         if factory:
             self.body, size = _own_body(factory, params, size, shapes if own_eyes else [], sets)
@@ -79,11 +83,19 @@ class Network(nn.Module):
         self.memory_size = size if params.recurrent else 0
         self.head = Linear(size, outputs, sets, gain)
 
+    def mute(self, start: int, stop: int) -> None:
+        """Begin with no weight on that range of the `inputs`, if the layers are built in."""
+        if isinstance(self.body, MLP):
+            first: Any = (*self.body.layers, self.head)[0]
+            first.weight.data[..., start:stop, :] = 0
+
     def prepare(self, encoded: Encoded, agent: Tensor) -> Encoded:
         """The inputs for what the agents `agent[N]` have seen."""
         x = encoded.features
         if not self.normalizer.idle:
             x = self.normalizer(x).clamp_(-LIMIT, LIMIT)
+        if self.bins.size:
+            x = torch.cat([x, self.bins(encoded.features)], 1)
         if self.ids:
             x = torch.cat([x, torch.eye(self.ids, device=x.device).index_select(0, agent)], 1)
         return Encoded(x, encoded.images)
@@ -126,15 +138,21 @@ def share_across(networks: Sequence[Network], params: NetworkParams) -> None:
         other.gru = first.gru
 
 
+def _joined(codecs: Sequence[ObservationCodec], extra: int, name: str) -> Array:
+    return np.pad(np.concatenate([getattr(codec, name) for codec in codecs]), (0, extra))
+
+
+def _ranges(codecs: Sequence[ObservationCodec], extra: int) -> tuple[Array, Array, Array]:
+    """Which features are measures between two bounds, and those bounds."""
+    measured, low, high = (_joined(codecs, extra, name) for name in ("measured", "low", "high"))
+    return measured & (low > -UNBOUNDED) & (high < UNBOUNDED) & (low < high), low, high
+
+
 def _normalizer(
     codecs: Sequence[ObservationCodec], extra: int, params: NetworkParams
 ) -> Normalizer:
-    measured, low, high = (
-        np.pad(np.concatenate([getattr(codec, name) for codec in codecs]), (0, extra))
-        for name in ("measured", "low", "high")
-    )
-    measured &= params.normalize not in ("none", False)
-    bounded = (low > -UNBOUNDED) & (high < UNBOUNDED) & (low < high)
+    measured = _joined(codecs, extra, "measured") & (params.normalize not in ("none", False))
+    bounded, low, high = _ranges(codecs, extra)
     fixed = measured & bounded & (params.normalize == "bounds")
     low, high = np.where(fixed, low, -1), np.where(fixed, high, 1)
     return Normalizer(measured & ~fixed, (low + high) / 2, (high - low) / 2)

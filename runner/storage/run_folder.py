@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -107,15 +108,21 @@ class RunFolder:
             handler.close()
 
 
+@cache
+def _packages() -> dict[str, str]:
+    found = (dist.metadata for dist in metadata.distributions())
+    packages = {own["Name"]: own["Version"] for own in found if "Name" in own}
+    return dict(sorted(packages.items(), key=lambda item: item[0].lower()))
+
+
 def _versions() -> dict[str, Any]:
-    packages = {dist.name: dist.version for dist in metadata.distributions() if dist.name}
     source = Path(__file__).parents[2]
     return {
         "python": sys.version.split()[0],
         "platform": platform.platform(),
         "commit": _commit(source) if (source / ".git").exists() else None,
         "working_folder_commit": _commit(Path.cwd()),
-        "packages": dict(sorted(packages.items(), key=lambda item: item[0].lower())),
+        "packages": _packages(),
     }
 
 

@@ -1,32 +1,50 @@
-"""What holds for every learner. A new option of `team` that learns is in here by itself."""
+"""What holds for every learner. A new option of `team`, or a new class, is in here by itself."""
+
+from itertools import combinations
 
 import pytest
 import torch
 
 from runner.storage.policies import read_policy
-from tests.fakes.harness import BRIEF, LEARNERS, eager, gym, refusal, run, zoo
+from tests.fakes.harness import (
+    BRIEF,
+    FAMILIES,
+    LEARNERS,
+    REWARDED,
+    eager,
+    gym,
+    ready,
+    refusal,
+    run,
+    zoo,
+)
 
-pytestmark = pytest.mark.parametrize("learner", LEARNERS)
+each_learner = pytest.mark.parametrize("learner", REWARDED)
+each_family = pytest.mark.parametrize("learner", FAMILIES)
 
 SHORT = "flow.envs=8 flow.test_every=0 team.lr=3e-3"
 
 
+@each_learner
 def test_it_learns_actions_and_observations_that_do_not_start_at_zero(learner):
     result = run(f"{gym('Shifted')} {eager(learner)} {SHORT} flow.steps=1200")
     assert result.test()["return"] == 1
 
 
+@each_family
 def test_it_learns_to_win_a_masked_turn_based_game(learner):
     line = f"{zoo('Nim')} {eager(learner)} team@blue=random {SHORT} flow.steps=6000"
     assert run(f"{line} flow.test_episodes=100").test()["win_rate"] == 1
 
 
 @pytest.mark.parametrize("share", ["group", "none"])
+@each_family
 def test_it_learns_the_best_legal_action_while_agents_die(learner, share):
     line = f"{zoo('Mortals', lives=[2, 4, 5])} {eager(learner)} team.share={share} team.gamma=0.5"
     assert run(f"{line} {SHORT} flow.steps=1600").test()["return_sum"] == 22
 
 
+@each_family
 def test_the_same_seed_gives_the_same_weights(learner):
     line = f"env=tag {eager(learner)} {BRIEF}"
     first, again, other = (run(f"{line} seed={seed}").hashes for seed in (0, 0, 1))
@@ -35,16 +53,19 @@ def test_the_same_seed_gives_the_same_weights(learner):
 
 
 @pytest.mark.parametrize("game", ["env=tag", gym("Coin")])
+@each_family
 def test_tests_do_not_change_what_is_learned(learner, game):
     line = f"{game} {eager(learner)} {BRIEF}"
     assert run(f"{line} flow.test_every=50").hashes == run(f"{line} flow.test_episodes=0").hashes
 
 
+@each_family
 def test_two_teams_of_one_class_are_two_instances(learner):
     hashes = run(f"env=rock_paper_scissors {eager(learner)} {BRIEF} flow.steps=4").hashes
     assert hashes["red"] != hashes["blue"]
 
 
+@each_family
 def test_a_stored_policy_plays_as_it_did_in_its_last_test(learner):
     trained = run(f"env=tag {eager(learner)} {BRIEF}")
     played = run(f"flow=evaluate team=saved team.load={trained.folder} flow.test_episodes=4")
@@ -52,6 +73,7 @@ def test_a_stored_policy_plays_as_it_did_in_its_last_test(learner):
     assert played.hashes == trained.hashes
 
 
+@each_family
 def test_a_team_that_does_not_learn_keeps_the_policy_that_it_loaded(learner):
     line = f"env=tag {eager(learner)} {BRIEF}"
     trained = run(line)
@@ -63,12 +85,14 @@ def test_a_team_that_does_not_learn_keeps_the_policy_that_it_loaded(learner):
         assert all((before[name] == after[name]).all() for name in after) == kept
 
 
+@each_family
 def test_a_team_that_does_not_explore_always_plays_its_best_guess(learner):
     line = f"env=climbing team={learner} team.learn=false {BRIEF}"
     assert len(set(run(f"{line} team.explore=false").curve("train/red/return").values())) == 1
     assert len(set(run(line).curve("train/red/return").values())) > 1
 
 
+@each_family
 def test_weights_that_do_not_fit_are_refused(learner):
     load = f"team={learner} team.load={run(f'env=spread team={learner} {BRIEF}').folder}"
     assert "Set team.hidden=[64,64]" in refusal(f"env=spread {load} team.hidden=[8]")
@@ -76,7 +100,18 @@ def test_weights_that_do_not_fit_are_refused(learner):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@each_learner
 def test_it_learns_on_a_gpu_and_plays_on_a_cpu(learner):
     trained = run(f"{gym('Shifted')} {eager(learner)} {SHORT} flow.steps=1200 device=cuda")
     played = run(f"flow=evaluate team=saved team.load={trained.folder} device=cpu")
     assert trained.test()["return"] == played.test()["return"] == 1
+
+
+RIVALS = ["mappo", "qmix", "maddpg", "masac", *sorted(set(LEARNERS) - set(REWARDED))]
+
+
+@pytest.mark.parametrize(("red", "blue"), list(combinations(RIVALS, 2)))
+def test_any_family_trains_against_any_other(red, blue):
+    line = ready(blue, "env=skirmish env.agents=2 env.ticks=30", "blue")
+    result = run(f"{line} {eager(red, 'red')} {BRIEF}")
+    assert min(result.last(f"train/{team}/updates") for team in ("red", "blue")) >= 6

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 from runner import View
 from tests.fakes.games import Anything
-from tests.fakes.harness import BRIEF, LEARNERS, ROOT, eager, gym, refusal, run, train, zoo
+from tests.fakes.harness import BRIEF, FAMILIES, ROOT, eager, gym, refusal, run, train, zoo
 from tests.fakes.spaces import SPACES
 
 EXAMPLES = ROOT / "docs" / "examples"
 SHORT = "flow.envs=8 flow.test_every=0 flow.test_episodes=64 team.lr=3e-3"
 PICTURES = spaces.Dict(a=spaces.Box(0, 255, (9, 9), np.uint8), b=spaces.Box(-1, 1, (2, 8, 20)))
-for_each_learner = pytest.mark.parametrize("learner", LEARNERS)
+for_each_learner = pytest.mark.parametrize("learner", FAMILIES)
 
 
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])

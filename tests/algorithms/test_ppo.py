@@ -16,6 +16,16 @@ def test_the_clipped_objective():
     assert objective.tolist() == pytest.approx([2.4, -3, 1, -1.6, 1.1])
 
 
+def test_the_kl_penalty_doubles_above_its_band_and_halves_below_it():
+    assert [ppo.adapted(4, kl, 0.03) for kl in (0.019, 0.021, 0.044, 0.046)] == [2, 4, 4, 8]
+
+
+def test_the_kl_penalty_holds_updates_near_its_target():
+    line = f"env=spread team=ippo team.clip=null {SHORT} flow.steps=2400 flow.log_every=1200"
+    free, held = (run(f"{line} team.kl_target={kl}").last("train/red/kl") for kl in ("null", 1e-3))
+    assert 2e-4 < held < 2e-3 < free / 2
+
+
 @pytest.mark.parametrize("team", ["ippo", "mappo"])
 @pytest.mark.parametrize(
     ("args", "value"), [({"length": 5}, 10), ({"length": 1, "terminates": True}, 1)]

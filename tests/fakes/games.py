@@ -352,3 +352,17 @@ class Lock(gymnasium.Env):
 
 def scale_rewards(env, factor=2):
     return gymnasium.wrappers.TransformReward(env, lambda reward: factor * reward)
+
+
+class Tell(Seats, pettingzoo.ParallelEnv):
+    """In one step, red is paid the action that blue takes, which it cannot foresee."""
+
+    possible_agents = ["a_0", "b_0"]
+
+    def reset(self, seed=None, options=None):
+        self.agents = list(self.possible_agents)
+        return dict.fromkeys(self.agents, number(0)), {}
+
+    def step(self, actions):
+        over = dict.fromkeys(actions, True)
+        return self.reset()[0], {"a_0": actions["b_0"], "b_0": 0}, over, over, {}

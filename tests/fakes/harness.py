@@ -6,6 +6,7 @@ import shlex
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -122,18 +123,39 @@ def options(group):
     return sorted(path.stem for path in (ROOT / "conf" / group).glob("*.yaml"))
 
 
+@cache
+def defaults(option):
+    return compose(f"team={option}")["team"]
+
+
 def _learns(option):
-    algorithm = compose(f"team={option}")["team"]["algorithm"]
+    algorithm = defaults(option)["algorithm"]
     return algorithm != "???" and hasattr(resolve(algorithm, "team"), "learn")
 
 
 LEARNERS = [option for option in options("team") if _learns(option)]
+REWARDED = [option for option in LEARNERS if "gamma" in defaults(option)]  # the others imitate
+# For what variants share: a few that take all paths between them, and one of any other class.
+_VARIED = ["mappo", "dqn", "qmix", "maddpg", "sac"]
+_CLASSES = {defaults(option)["algorithm"]: option for option in [*REWARDED, *_VARIED]}
+FAMILIES = sorted({*_VARIED, *_CLASSES.values()})
 
 
 def eager(learner, team="team"):
     """The overrides that pick a learner, and make it update within a few dozen steps."""
-    keys = compose(f"team={learner}")["team"]
-    soon = {"rollout": 8, "warmup": 16, "batch": 32, "target_every": 10}
+    keys = defaults(learner)
+    soon = {"rollout": 8, "warmup": 16, "batch": 32}
+    soon |= {"target_every": 10} if keys.get("tau") == 1 else {"tau": 0.1}
     choice = "team" if team == "team" else f"team@{team}"
     changes = [f"{team}.{key}={value}" for key, value in soon.items() if key in keys]
     return " ".join([f"{choice}={learner}", *changes])
+
+
+def record(line, episodes=4):
+    return run(f"{line} flow=evaluate flow.record=true flow.test_episodes={episodes}").folder
+
+
+def ready(learner, game, team="team"):
+    """Like `eager`, with the game, and with a recording of it for a learner that imitates."""
+    recording = "" if learner in REWARDED else f"{team}.recording={record(f'{game} team=random')}"
+    return f"{game} {eager(learner, team)} {recording}"

@@ -231,3 +231,13 @@ class ForHMP:
 class ForHMPByCopy(ForHMP):
     def arrange(self, actions):
         return actions.T[..., None]
+
+
+class Recaller:
+    """Plays 0 until it is asked, with a 3, for the first thing that it saw in the episode."""
+
+    cue = 0
+
+    def act(self, view):
+        self.cue = np.where(view.first[:, None], view.obs, self.cue)
+        return self.cue * (view.obs == 3)

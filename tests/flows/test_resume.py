@@ -1,25 +1,26 @@
 import errno
 import json
+import multiprocessing
 import os
 import shlex
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from runner.cli.main import main
 from runner.storage.run_folder import RunFolder
 from tests.fakes.harness import (
     BRIEF,
-    COMMAND,
     LEARNERS,
     ROOT,
     attempt,
     custom,
     eager,
     gym,
+    ready,
     refusal,
     resume,
     run,
@@ -51,16 +52,18 @@ def story(result):
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
-@pytest.mark.parametrize("game", ["env=tag", "env=tictactoe team.recurrent=true"])
-def test_a_killed_run_ends_as_an_unbroken_one(learner, game):
-    line = struck(f"{eager(learner)} {game}", "SIGKILL")
+@pytest.mark.parametrize(("game", "recurrent"), [("tag", False), ("tictactoe", True)])
+def test_a_killed_run_ends_as_an_unbroken_one(learner, game, recurrent):
+    network = f"team.recurrent={recurrent} team.hidden=[16]"
+    line = struck(f"{ready(learner, f'env={game}')} {network}", "SIGKILL")
     whole = run(line)
     Path("armed").touch()
-    command = [COMMAND, *shlex.split(line), "hydra.run.dir=broken"]
-    killed = subprocess.run(
-        command, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True
-    )
-    assert killed.returncode == -9, killed.stderr
+    forks = multiprocessing.get_context("forkserver")  # so that torch is imported only once
+    forks.set_forkserver_preload(["runner.cli.main", "runner.flows.experiment"])
+    killed = forks.Process(target=main, args=[[*shlex.split(line), "hydra.run.dir=broken"]])
+    killed.start()
+    killed.join()
+    assert killed.exitcode == -9
     resumed = resume("broken")
     assert "Resuming at step 153." in resumed.out
     assert (story(resumed), resumed.err) == (story(whole), whole.err)
@@ -73,6 +76,11 @@ def test_a_killed_run_ends_as_an_unbroken_one(learner, game):
         f"env=courier env.rounds=9 {eager('dqn')} team.replay=50 team@blue=random",
         f"env=penalty env.rounds=7 {eager('ippo')} flow.train_every=40",
         f"env=two_step {TABULAR}",
+        f"env=connect_four {eager('vdn')} team.priority=0.6 team.learn_from_others=true "
+        "team.recurrent=true",
+        f"env=tag env.continuous=true {eager('maddpg')} team.see_other_actions=true "
+        "team.exploration=ou",
+        f"env=pendulum {eager('ippo')} team.kl_target=0.001",
         f"env=leduc {eager('ippo')} flow.align_episodes=true",
         f"env=vmas env.id=navigation env.max_steps=13 {eager('ippo')}",
         f"{zoo('Visitors')} env.teams=one {eager('mappo')}",

@@ -3,7 +3,7 @@ import pytest
 
 from tests.fakes.harness import (
     BRIEF,
-    LEARNERS,
+    FAMILIES,
     attempt,
     custom,
     eager,
@@ -98,7 +98,7 @@ def test_agents_of_any_id_may_join_late_or_never():
     assert recorder("green").closed == []
 
 
-@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("learner", FAMILIES)
 @pytest.mark.parametrize("teams", ["one", "each"])
 def test_a_learner_copes_with_agents_that_join_late_or_never(learner, teams):
     line = f"{zoo('Visitors')} env.teams={teams} {eager(learner)} team.recurrent=true {BRIEF}"

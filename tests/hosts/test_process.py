@@ -11,7 +11,18 @@ from pathlib import Path
 
 import pytest
 
-from tests.fakes.harness import BRIEF, COMMAND, LEARNERS, custom, eager, failure, gym, run, zoo
+from tests.fakes.harness import (
+    BRIEF,
+    COMMAND,
+    FAMILIES,
+    custom,
+    eager,
+    failure,
+    gym,
+    ready,
+    run,
+    zoo,
+)
 
 ONE = "flow.envs=1 flow.steps=20 flow.test_episodes=0"
 FAULTS = [
@@ -27,12 +38,12 @@ def no_child_is_left():
     assert multiprocessing.active_children() == []
 
 
-@pytest.mark.parametrize(
-    "team", [*map(eager, LEARNERS), custom("Gambler")], ids=lambda line: line.split()[0]
-)
+@pytest.mark.parametrize("team", [*FAMILIES, "bc", "custom"])
 def test_results_depend_on_neither_hosts_nor_workers(team):
     game = zoo("Mortals", lives=[2, 5, 3], names=["a_0", "a_1", "b_0"], winner="b_0")
-    line = f"{game} {team} {BRIEF} flow.envs=5 flow.test_every=100"
+    line = f"{game} {custom('Gambler')}" if team == "custom" else ready(team, game)
+    line += " team.see_other_actions=true" * (team == "maddpg")
+    line += f" {BRIEF} flow.envs=5 flow.test_every=100"
     inline, apart = run(line), run(f"{line} +red.host=process flow.workers=2")
     assert apart.summary["teams"] == inline.summary["teams"]
     assert apart.curve("train/red/updates") == inline.curve("train/red/updates")

@@ -1,6 +1,8 @@
 import numpy as np
+import pytest
 import torch
 
+from runner.nets.bins import Bins
 from runner.nets.layers import GRU, Apart, Linear, by_agent, tanh
 from runner.nets.normalizer import Normalizer
 
@@ -30,6 +32,12 @@ def test_the_normalizer_standardises_the_tracked_features_over_all_batches():
     torch.testing.assert_close(normalizer(torch.tensor([[9.0, 3]])), torch.tensor([[2.0, 3]]))
 
 
+def test_bins_share_a_bounded_value_between_its_two_nearest_points():
+    bins = Bins(np.array([True, False]), np.array([2.0, 0]), np.array([6.0, 1]), 3)
+    shares = bins(torch.tensor([[2.0, 9], [4, 9], [5.5, 9], [7, 9]]))
+    assert shares.tolist() == [[1, 0, 0], [0, 1, 0], [0, 0.25, 0.75], [0, 0, 1]]
+
+
 def test_the_gru_is_torchs_on_sequences_of_different_lengths():
     ours, torchs = GRU(4, sets=1), torch.nn.GRU(4, 4)
     for layer, name in [(ours.read, "ih_l0"), (ours.recall, "hh_l0")]:
@@ -39,6 +47,20 @@ def test_the_gru_is_torchs_on_sequences_of_different_lengths():
     packed = torch.nn.utils.rnn.PackedSequence(x, torch.tensor([3, 2, 1]))
     expected = torchs(packed, memory[None, :3])[0].data
     torch.testing.assert_close(ours(torch.zeros(6), x, memory, [3, 2, 1]), expected)
+
+
+@pytest.mark.parametrize("sets", [1, 2])
+def test_the_gru_has_true_gradients_and_stands_still_where_nobody_acts(sets):
+    gru, agent = GRU(3, sets).double(), torch.tensor([0, 1, 0, 0, 1, 0]) % sets
+    x, memory = (torch.randn(n, 3, generator=RANDOM).double().requires_grad_() for n in (6, 3))
+    acts = torch.tensor([True, False, True, False, True, True])
+
+    def through(x, memory, *weights):
+        return gru(agent, x, memory, [3, 2, 1], acts)
+
+    after = through(x, memory)
+    torch.testing.assert_close(after[[1, 3]], torch.stack([memory[1], after[0]]))
+    assert torch.autograd.gradcheck(through, (x, memory, *gru.parameters()))
 
 
 def test_modules_that_are_kept_apart_give_their_rows_back_in_order():

@@ -1,0 +1,1 @@
+defaults: [/tuned/spread/qmix@_here_]

@@ -1,0 +1,1 @@
+defaults: [/tuned/two_step/qmix@_here_]

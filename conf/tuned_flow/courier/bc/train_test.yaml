@@ -1,0 +1,3 @@
+envs: 64
+steps: 64000
+test_episodes: 256

@@ -1,0 +1,44 @@
+import pytest
+
+from tests.fakes.harness import BRIEF, ROOT, custom, eager, gym, record, refusal, run
+
+SHORT = "flow.envs=8 flow.test_every=0 team.batch=64 team.updates_per_step=0.5 flow.steps=400"
+
+
+@pytest.mark.parametrize(
+    ("game", "teacher", "best"),
+    [
+        (gym("Aim"), "team.action=[9,-1]", 0),
+        (gym("Lock"), "team.action={dials:[3,2],pins:[0,1,0]}", 4),
+    ],
+)
+def test_it_plays_as_the_recorded_team_did(game, teacher, best):
+    recording = record(f"{game} team=constant {teacher}")
+    result = run(f"{game} team=bc team.recording={recording} {SHORT}")
+    assert result.test()["return"] == pytest.approx(best, abs=0.1)
+
+
+def test_it_remembers_as_the_teacher_did_and_ppo_can_go_on_from_it():
+    game = f"env=gymnasium env.id={ROOT}/docs/examples/my_puzzles.py:Cue +env.args.delay=2"
+    line = f"{game} {eager('ippo')} team.recurrent=true flow.test_every=0"
+    recording = record(f"{game} {custom('Recaller')}", 50)
+    clone = run(f"{game} team=bc team.recurrent=true team.recording={recording} {SHORT}")
+    assert clone.test()["return"] == 1
+    line += f" team.load={clone.folder}"
+    assert run(f"{line} flow.steps=16").test()["return"] == 1
+    assert "Set team.activation=tanh" in refusal(
+        f"{line} team.load={clone.folder} team.activation=elu"
+    )
+
+
+def test_a_recording_that_cannot_serve_is_refused():
+    recording, empty = record("env=tag team=random"), run(f"env=tag team=random {BRIEF}").folder
+    for line, words in [
+        ("", "team.recording=null should name a run"),
+        ("team.recording=nowhere", "team.recording=nowhere is no folder or file"),
+        (f"team.recording={empty}", "holds no episodes. Make some with flow.record=true"),
+        (f"team.recording={empty}/summary.json", "is no recording, or is damaged"),
+        (f"team.recording={recording}/recording/blue", "is of 1 agent with observations Box(14)"),
+        (f"team.recording={recording} env.teams={{cats:'adv*',mice:'agent*'}}", "but no cats"),
+    ]:
+        assert words in refusal(f"env=tag team=bc {line}")

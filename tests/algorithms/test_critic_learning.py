@@ -1,0 +1,103 @@
+"""DDPG, TD3, SAC and their multi-agent forms."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from runner import View
+from runner.algorithms.ddpg import drifted
+from runner.algorithms.sac import log_slope
+from tests.fakes.harness import BRIEF, eager, gym, run, train, zoo
+
+SHORT = "flow.envs=8 flow.test_every=0 team.lr=3e-3"
+FALLING = "flow.envs=8 flow.test_every=0 team.lr.start=0.01"
+
+
+def levels_of(team, mode, ticks=1):
+    """`[ticks, copies, 2]`: what a policy plays in `Aim`."""
+    policy, rng, memory, played = team.policy(), np.random.default_rng(0), None, []
+    every = np.ones((2000, 1), bool)
+    for _ in range(ticks):
+        view = View(np.zeros((2000, 1, 1)), every, every, first=~every[:, 0])
+        actions, memory = policy.act(view, memory, rng, mode)
+        played.append(actions[:, 0])
+    return np.array(played)
+
+
+def test_the_slope_of_tanh_is_right_and_stays_finite():
+    slopes = log_slope(torch.tensor([0.0, 1, -1, 50])).tolist()
+    assert slopes == pytest.approx([0, -0.867562, -0.867562, -98.613706], abs=1e-5)
+
+
+def test_a_step_of_the_ornstein_uhlenbeck_process():
+    assert drifted(torch.tensor(2.0), torch.tensor(-1.0), 0.2).item() == pytest.approx(1.6 - 0.6)
+
+
+@pytest.mark.parametrize("learner", ["ddpg", "td3", "maddpg", "sac", "masac"])
+def test_it_learns_continuous_actions_within_odd_bounds(learner):
+    result = run(f"{gym('Aim')} {eager(learner)} team.warmup=200 {FALLING} flow.steps=2400")
+    assert result.test()["return"] > -0.5  # the untrained policy gets -4
+
+
+@pytest.mark.parametrize("learner", ["ddpg", "sac"])
+def test_the_warm_up_covers_the_range(learner):
+    team = train(f"{gym('Aim')} team={learner} {BRIEF}")["red"]
+    bounded, free = levels_of(team, "explore")[0].T
+    assert np.histogram(bounded, 4, (2, 10))[0] == pytest.approx([500] * 4, rel=0.15)
+    assert (free.mean(), free.std()) == pytest.approx((0, 1), abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "spread", "kept"),
+    [("gaussian", 1, 0), ("uniform", 1 / math.sqrt(3), 0), ("ou", 1, 0.85)],
+)
+def test_noise_has_its_spread_and_its_memory_and_is_off_in_tests(kind, spread, kept):
+    noise = "+schedule@team.noise=linear team.noise.start=0.5 team.noise.end=0.1"
+    line = f"{gym('Aim')} team=ddpg team.learn=false team.exploration={kind} {noise}"
+    team = train(f"{line} flow.envs=1 flow.steps=2 flow.test_episodes=0")["red"]
+    *_, before, after = levels_of(team, "explore", ticks=20)
+    assert after[:, 1].std() == pytest.approx(0.3 * spread, rel=0.05)  # halfway down the schedule
+    assert np.corrcoef(before[:, 1], after[:, 1])[0, 1] == pytest.approx(kept, abs=0.09)
+    assert after[:, 0].min() >= 2 and after[:, 0].max() <= 10
+    for mode in ("greedy", "sample"):
+        assert np.ptp(levels_of(team, mode, ticks=2), (0, 1)) == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("game", "kind", "entropy"),
+    [("Shifted", "discrete", 0.4 * math.log(3)), ("Aim", "continuous", -2)],
+)
+def test_the_temperature_is_tuned_until_the_entropy_is_at_its_target(game, kind, entropy):
+    result = run(
+        f"{gym(game)} {eager('sac')} {FALLING} team.lr.start=0.03 flow.steps=3200 flow.log_every=800"
+    )
+    assert result.last(f"train/red/{kind}_policy_entropy") == pytest.approx(entropy, rel=0.15)
+
+
+def test_a_soft_value_counts_the_entropy():
+    """Both actions pay 1, so Q = 1 + 0.5 * (Q + 2 * log 2)."""
+    line = f"{gym('Counter', counts=False)} {eager('sac')} team.gamma=0.5 {SHORT} flow.steps=1600"
+    result = run(f"{line} team.temperature=2 team.tune_temperature=false")
+    assert result.last("train/red/q") == pytest.approx(2 + 2 * math.log(2), rel=0.02)
+
+
+@pytest.mark.parametrize(("sees", "error"), [(True, 0), (False, 2 / 3)])
+def test_a_critic_foresees_what_another_team_pays_only_if_it_sees_its_actions(sees, error):
+    line = f"{zoo('Tell')} {eager('maddpg')} team.see_other_actions={sees} team@blue=random {SHORT}"
+    result = run(f"{line} flow.steps=1200 flow.log_every=400")
+    assert result.last("train/red/value_loss") == pytest.approx(error, abs=0.08)
+
+
+def test_each_agent_of_a_central_critic_has_its_own_reward_and_sees_its_teammates_action():
+    line = f"{zoo('Tell')} env.teams=one {eager('maddpg')} team.epsilon=1 {SHORT} flow.steps=1200"
+    result = run(f"{line} flow.log_every=400")
+    assert result.last("train/red/value_loss") < 0.01
+    assert result.last("train/red/q") == pytest.approx(0.5, abs=0.05)  # the mean of 1 and 0
+
+
+def test_the_actor_of_td3_waits_for_every_second_update():
+    team = train(f"{gym('Aim')} {eager('td3')} {BRIEF}")["red"]
+    critics, actor = (int(optimizer.moments[0][2]) for optimizer in team.learner.optimizers)
+    assert (critics, actor) == (24, 12)
