@@ -13,6 +13,10 @@ from runner.core.trees import Tree, tree_map
 from runner.data.senses import Seen
 from runner.nets.network import Network, NetworkParams
 
+# A joint critic reads the state and the others' actions at this scale. At full scale it learns
+# values from them, in units that then cannot tell what the agent's own action does.
+FAINT = 0.15
+
 
 class Deed(NamedTuple):
     """The actions of R rows, as critics take them. They are zeros where an agent does not act."""
@@ -58,12 +62,8 @@ class ActionCritic(nn.Module):
         self.twins = nn.ModuleList(self.networks)
         for twin in self.networks:
             twin.normalizer = self.networks[0].normalizer
-            # A joint critic begins as a local one. Else the many further inputs drown out the
-            # agent's own action, and it takes several times as long to learn what that does.
-            twin.mute(len(codecs[0].measured), len(twin.normalizer.shift))
-            twin.mute(twin.inputs - layout.everyone, twin.inputs)
         owner = (np.arange(layout.everyone) - layout.before) // max(size, 1)
-        mates = torch.as_tensor(owner != np.arange(layout.agents)[:, None]).float()
+        mates = FAINT * torch.as_tensor(owner != np.arange(layout.agents)[:, None])
         self.register_buffer("mates", mates, persistent=False)  # [A, everyone]: what is not its own
 
     def gather(self, seen: Seen, state: Encoded | None) -> Encoded:
@@ -77,6 +77,9 @@ class ActionCritic(nn.Module):
     def prepare(self, seen: Seen, state: Encoded | None, agent: Tensor, memory: Tree) -> Encoded:
         """The inputs that do not depend on the actions."""
         x, images = self.networks[0].prepare(self.gather(seen, state), agent)
+        if state is not None:
+            own = seen.obs.features.shape[1]
+            x[:, own : own + state.features.shape[1]] *= FAINT
         more = [] if memory is None else [memory.detach()]
         more += [] if seen.acts is None else [seen.acts[:, None]]
         return Encoded(torch.cat([x, *more], 1) if more else x, images)

@@ -4,7 +4,7 @@ It plays while it learns, so that its curves show how well it does, but learns n
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from runner.algorithms.actor_critic import StochasticActor, StochasticParams
 from runner.algorithms.learning import NeuralTeam
 from runner.algorithms.neural import Actor, NeuralPolicy
 from runner.algorithms.witness import recorded
-from runner.core.clock import Clock
+from runner.core.clock import Clock, Pace
 from runner.core.context import Context
 from runner.core.errors import ParamError
 from runner.core.observations import ObservationCodec
@@ -59,7 +59,7 @@ class Cloning(NeuralTeam[CloningParams]):
 
 
 class CloningLearner:
-    kept = ("optimizer", "memories", "updates", "first_step")  # a resume reads the recording again
+    kept = ("optimizer", "memories", "pace")  # a resume reads the recording again
 
     def __init__(
         self, policy: NeuralPolicy, params: CloningParams, rng: np.random.Generator
@@ -69,7 +69,7 @@ class CloningLearner:
         self.gathered: dict[int, list[Decisions]] = {}  # by group
         self.data: dict[int, tuple[Decisions, Traces]] = {}
         self.memories: dict[int, Tree] = {}  # before each decision, as the network last had it
-        self.updates = self.first_step = 0
+        self.pace = Pace(params.updates_per_step)
 
     def add(self, decisions: Sequence[Decisions | None], ticks: int) -> None:
         for index, closed in enumerate(decisions):
@@ -82,17 +82,13 @@ class CloningLearner:
             rows = concatenate(closed)
             self.data[index] = rows, Traces(rows.lane, rows.ends)
             self.memories.setdefault(index, rows.seen.memory)
-        if not self.updates:
-            self.first_step = clock.steps
+        if not self.pace.given:
             for index, (rows, _) in self.data.items():
                 features = tensors(rows.seen.obs.features, self.policy.device)
                 self.policy.actors[index].network.normalizer.update(features)
-        earned = 1 + int((clock.steps - self.first_step) * self.params.updates_per_step)
-        due = range(earned - self.updates)
-        return [self._update(replace(clock, updates=clock.updates + done)) for done in due]
+        return list(map(self._update, self.pace.due(clock)))
 
     def _update(self, clock: Clock) -> Figures:
-        self.updates += 1
         loss, lr = torch.stack(list(map(self._loss, self.data))).mean(), self.params.lr(clock)
         loss.backward()
         self.optimizer.step(lr, self.params.max_grad_norm(clock))

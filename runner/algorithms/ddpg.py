@@ -21,7 +21,7 @@ from runner.core.clock import Clock
 from runner.core.context import Context
 from runner.core.observations import ObservationCodec
 from runner.core.protocols import Mode
-from runner.core.ranges import NonNegative, Share
+from runner.core.ranges import NonNegative
 from runner.core.schedules import Coefficient, Rate
 from runner.core.spec import Group
 from runner.core.trees import Tree
@@ -34,7 +34,7 @@ from runner.nets.network import Network
 class DDPGParams(CriticParams):
     exploration: Literal["gaussian", "uniform", "ou"]
     noise: Coefficient
-    noise_decay: Share
+    noise_decay: Rate
     epsilon: Rate
     target_noise: Coefficient
     target_noise_clip: NonNegative
@@ -92,7 +92,7 @@ class DeterministicActor(Proposer):
         drift = seen.memory[:, -self.drifting :]
         if mode == "explore" and not self.warming:
             draws = drift.new_tensor(rng.standard_normal(drift.shape))
-            drift = drifted(drift, draws, self.params.noise_decay)
+            drift = drifted(drift, draws, self.params.noise_decay(self.clock))
             chosen = chosen._replace(levels=self._shifted(chosen.levels, drift, self.params.noise))
         return chosen, drift if memory is None else torch.cat([memory, drift], 1)
 

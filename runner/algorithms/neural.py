@@ -113,9 +113,8 @@ class NeuralPolicy(nn.Module):
         return self.spec.join(parts)
 
     def agents(self, index: int, lane: Array) -> Tensor:
-        """Which agent of the group each lane belongs to. A witnessed group may be a larger one."""
-        agent = lane % len(self.spec.groups[index].agents) % self.actors[index].network.agents
-        return torch.as_tensor(agent, device=self.device)
+        """Which agent of the group each lane belongs to."""
+        return torch.as_tensor(lane % self.actors[index].network.agents, device=self.device)
 
 
 def _array(tensor: Tensor) -> Array:

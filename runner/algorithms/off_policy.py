@@ -1,5 +1,6 @@
 """What all learners from replay have in common: where decisions come from, and when to update."""
 
+import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -13,11 +14,11 @@ from torch import Tensor
 from runner.algorithms.batches import Batch, Sampler, scene_of
 from runner.algorithms.learning import LearningParams, LearningTeam
 from runner.algorithms.witness import Witness, fits, recorded
-from runner.core.clock import Clock
+from runner.core.clock import Clock, Pace
 from runner.core.context import Context
 from runner.core.errors import ParamError
 from runner.core.limits import check_fits
-from runner.core.protocols import Decisions, Figures
+from runner.core.protocols import Decisions, Figures, Weights
 from runner.core.ranges import Count, Fraction, Positive, Share, Whole
 from runner.core.schedules import Rate
 from runner.core.trees import Tree
@@ -29,6 +30,8 @@ from runner.nets.network import tensors
 
 LATEST = Clock(2**62, 2**62, 2**62, budget=1.0)  # a stored policy explores as its schedules end
 MEASURE_EVERY = 100  # updates between refreshes of the input statistics, at least
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,6 @@ class OffPolicyTeam(LearningTeam[P]):
         self._follow(LATEST)
         if self.learner is None:
             return
-        seeing, per_tick = (self.live, self.senses), params.discount_per == "tick"
         if params.learn_from_others:
             self.watches = [name for name, s in context.others.items() if fits(self.senses, s)]
             if not self.watches:
@@ -72,12 +74,14 @@ class OffPolicyTeam(LearningTeam[P]):
                     "learn_from_others", f"finds no other team with the spaces of {context.name}"
                 )
             for name in self.watches:
-                spec = context.others[name]
-                self.witnesses[name] = Witness(*seeing, spec, context.copies, per_tick)
-        if params.recording is not None:
-            gamma = params.gamma(context.clock)
-            for closed in recorded(params.recording, context.name, *seeing, per_tick, gamma):
-                self.learner.add(closed, ticks=0)
+                given = context.others[name], context.copies, params.discount_per == "tick"
+                self.witnesses[name] = Witness(self.live, self.senses, *given)
+        self._read_recording()
+
+    def load_weights(self, weights: Weights) -> None:
+        super().load_weights(weights)
+        if self.params.recurrent:  # the stored memories must be those of the loaded network
+            self._read_recording()
 
     def act(self, view: View) -> Tree:
         self._follow(self.context.clock)
@@ -90,6 +94,24 @@ class OffPolicyTeam(LearningTeam[P]):
             closed = witness(outcome.others[name], self.params.gamma(self.context.clock))
             self.learner.add(closed, ticks=0, source=place)
 
+    def _read_recording(self) -> None:
+        params, context, learner = self.params, self.context, self.learner
+        if params.recording is None or not isinstance(learner, OffPolicyLearner):
+            return
+        learner.replays = [Replay(params.replay, params.priority) for _ in learner.replays]
+        per_tick, gamma = params.discount_per == "tick", params.gamma(context.clock)
+        for closed in recorded(
+            params.recording, context.name, self.live, self.senses, per_tick, gamma
+        ):
+            learner.add(closed, ticks=0)
+        if lost := sum(replay.added - len(replay) for replay in learner.replays):
+            log.warning(
+                "The replay of team %s has no room for the first %s decisions of its recording. "
+                "To keep them, raise `replay`.",
+                context.name,
+                f"{lost:,}",
+            )
+
     def _follow(self, clock: Clock) -> None:
         actor: Any
         for actor in self.live.actors:
@@ -99,16 +121,17 @@ class OffPolicyTeam(LearningTeam[P]):
 class OffPolicyLearner(ABC):
     """It has a replay for each group, or one for a team that learns jointly."""
 
-    kept: tuple[str, ...] = ("replays", "targets", "updates", "first_step")
+    kept: tuple[str, ...] = ("replays", "targets", "updates", "pace")
 
     def __init__(self, team: OffPolicyTeam[Any], targeted: Sequence[str]) -> None:
         """`targeted` names those of the team's networks that need a target network."""
         self.policy, self.rng, self.params = team.live, team.context.rng, team.params
         params, self.joint = team.params, team.senses.critic == "joint"
+        sizes = zip(self.policy.spec.groups, team.decision_bytes(), strict=True)
+        row = sum(size * (len(group.agents) if self.joint else 1) for group, size in sizes)
         if params.replay != "auto":
-            sizes = zip(self.policy.spec.groups, team.decision_bytes(), strict=True)
-            row = sum(size * (len(group.agents) if self.joint else 1) for group, size in sizes)
             check_fits(params.replay * row, "replay")
+        check_fits(params.batch * row, "batch")
         count = 1 if self.joint else len(self.policy.actors)
         self.replays = [Replay(params.replay, params.priority) for _ in range(count)]
         sequence = params.sequence * params.recurrent
@@ -119,7 +142,7 @@ class OffPolicyLearner(ABC):
         self.targets: Any = deepcopy(online, memo={id(part): part for part in shared})
         self._pairs = list(zip(self.targets.parameters(), online.parameters(), strict=True))
         self.updates = 0
-        self.first_step = 0  # when the first update was made
+        self.pace = Pace(params.updates_per_step)
 
     @abstractmethod
     def step(self, batches: Sequence[Batch], clock: Clock) -> tuple[Figures, list[Tensor]]:
@@ -140,11 +163,7 @@ class OffPolicyLearner(ABC):
     def learn(self, clock: Clock) -> list[Figures]:
         least = max(self.params.warmup, 1)
         ready = [index for index, replay in enumerate(self.replays) if replay.added >= least]
-        if not self.updates:  # the steps so far have filled the replay, but earn no updates
-            self.first_step = clock.steps
-        earned = 1 + int((clock.steps - self.first_step) * self.params.updates_per_step)
-        due = range(earned - self.updates if ready else 0)
-        return [self._update(ready, replace(clock, updates=clock.updates + done)) for done in due]
+        return [self._update(ready, own) for own in self.pace.due(clock, bool(ready))]
 
     def _update(self, ready: list[int], clock: Clock) -> Figures:
         params, every = self.params, self.params.target_every

@@ -20,6 +20,7 @@ from runner.algorithms.learning import LearningTeam
 from runner.algorithms.neural import Actor, NeuralPolicy
 from runner.core.clock import Clock
 from runner.core.context import Context
+from runner.core.errors import ParamError
 from runner.core.limits import check_fits
 from runner.core.observations import Encoded, ObservationCodec
 from runner.core.protocols import Decisions, Figures
@@ -49,6 +50,10 @@ class PPOParams(ActorCriticParams):
     clip: Coefficient | None
     kl_target: Coefficient | None
     entropy: Coefficient
+
+    def __post_init__(self) -> None:
+        if self.kl_target is not None and self.epochs == self.minibatches == 1:
+            raise ParamError("kl_target", "has no effect on a single step. Raise epochs")
 
 
 class PPO(LearningTeam[PPOParams]):
@@ -157,7 +162,8 @@ class PPOLearner:
         figures = dict(zip(FIGURES, means, strict=True)) | {"lr": params.lr(clock)}
         if params.kl_target is not None:
             figures["kl_penalty"] = self.penalty
-            reached = float(passes[-1][FIGURES.index("kl")])
+            last_epoch = torch.stack(passes[-(len(passes) // params.epochs) :])
+            reached = float(last_epoch[:, FIGURES.index("kl")].mean())
             self.penalty = adapted(self.penalty, reached, params.kl_target(clock))
         return [figures]
 

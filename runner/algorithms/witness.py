@@ -16,6 +16,8 @@ from runner.data.books import Acted, Books, JointBooks
 from runner.data.recordings import read_recording
 from runner.data.senses import Chosen, Senses
 
+SIDE_BY_SIDE = 64  # recorded episodes
+
 
 class Witness:
     """Sees the moves of the agents `spec` with a team's own `senses`, and `policy`'s memory."""
@@ -25,8 +27,7 @@ class Witness:
     def __init__(
         self, policy: NeuralPolicy, senses: Senses, spec: Spec, copies: int, per_tick: bool
     ) -> None:
-        self.own = senses.spec
-        self.spec = replace(spec, masked=self.own.masked, state_space=self.own.state_space)
+        self.spec = replace(spec, masked=senses.spec.masked, state_space=senses.spec.state_space)
         senses = Senses(self.spec, senses.longest_side, senses.critic)
         self.policy = NeuralPolicy(senses, policy.actors, policy.device)
         joint = senses.critic == "joint"
@@ -34,7 +35,7 @@ class Witness:
         self.memory: Tree = None
 
     def __call__(self, move: Move, gamma: float) -> list[Decisions | None]:
-        """The closed decisions, in lanes from 0 that stand for the team's own agents."""
+        """The closed decisions. Lane L stands for the team's own agent `L % A`, at any size."""
         policy, (view, actions, outcome) = self.policy, move
         seen = policy.recall(policy.senses(view), view, self.memory)
         if policy.remembers:
@@ -44,15 +45,7 @@ class Witness:
             lanes = len(view.acts) * len(group.agents)
             chosen.append(Chosen(*group.actions.encode(own, lanes), strayed=np.ones(lanes, bool)))
         after = policy.recall(policy.senses(outcome.view), outcome.view, self.memory)
-        closed = self.books.book(Acted(view, seen, chosen), outcome, after, gamma)
-        if isinstance(self.books, JointBooks):
-            return closed
-        return [own and self._renumbered(own, index) for index, own in enumerate(closed)]
-
-    def _renumbered(self, decisions: Decisions, index: int) -> Decisions:
-        """Teams may differ in size, and `lane % A` must be one of the team's own A agents."""
-        ours, theirs = (len(spec.groups[index].agents) for spec in (self.own, self.spec))
-        return decisions._replace(lane=decisions.lane * ours + decisions.lane % theirs % ours)
+        return self.books.book(Acted(view, seen, chosen), outcome, after, gamma)
 
 
 def fits(senses: Senses, spec: Spec) -> bool:
@@ -88,5 +81,8 @@ def recorded(
         ]
         if senses.critic != "local" and states[0] not in (None, states[1]):
             raise ParamError("recording", "lacks this game's state. Set the game up as it was")
-        witness = Witness(policy, senses, theirs, len(part.lengths), per_tick)
-        yield from (witness(move, gamma) for move in part.moves())
+        # A few at a time, so that a replay overwrites whole episodes rather than all their starts.
+        for start in range(0, len(part.lengths), SIDE_BY_SIDE):
+            episodes = slice(start, start + SIDE_BY_SIDE)
+            witness = Witness(policy, senses, theirs, len(part.lengths[episodes]), per_tick)
+            yield from (witness(move, gamma) for move in part.moves(episodes))

@@ -1,7 +1,7 @@
-"""How far a run has come, and the trigger that serves every cadence."""
+"""How far a run has come, the trigger that serves every cadence, and the pace of updates."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,3 +31,19 @@ class Trigger:
             return False
         self.passed = reached
         return True
+
+
+class Pace:
+    """Gives a learner `rate` updates for each step, however many steps pass between its chances."""
+
+    def __init__(self, rate: float) -> None:
+        self.rate = rate
+        self.since = self.given = 0  # the step at which it became ready, and the updates from then
+
+    def due(self, clock: Clock, ready: bool = True) -> list[Clock]:
+        """The clock of each update that is due. Steps earn none until the learner is `ready`."""
+        if not (ready and self.given):
+            self.since, self.given = clock.steps, 0
+        count = 1 + int((clock.steps - self.since) * self.rate) - self.given if ready else 0
+        self.given += count
+        return [replace(clock, updates=clock.updates + done) for done in range(count)]

@@ -53,6 +53,7 @@ class Layout:
     def __init__(self, space: Space) -> None:
         self.space = space
         self.leaves = tuple(_leaves(space, ()))
+        self.box = (space.shape, space.dtype) if isinstance(space, spaces.Box) else None
 
     def flatten(self, tree: Tree, batched: bool = True) -> list[Any]:
         """The value of each leaf. Raises `ValueError` if the tree lacks one."""

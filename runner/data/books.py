@@ -57,7 +57,7 @@ class Play(NamedTuple):
     """What was chosen in N joint decisions."""
 
     groups: list[Chosen]  # [N, A, ...] each; meaningless where an agent does not act
-    strayed: Tree  # [N]: whether any agent did
+    strayed: Tree  # [N]: whether n-step returns must stop short of it
     others: Tree = None  # [N, F]
 
 
@@ -67,13 +67,15 @@ class JointBooks:
     A decision has a reward for each of the W agents, group after group.
     """
 
-    kept = ("ledger", "terminated", "stopped")
+    kept = ("ledger", "terminated", "stopped", "cut")
 
     def __init__(self, spec: Spec, copies: int, per_tick: bool) -> None:
         self.groups = spec.groups
         self.order = [column for group in spec.groups for column in group.columns]
         self.ledger = Ledger(copies, per_tick, rewards=len(self.order))
         self.terminated, self.stopped = np.zeros((2, copies, len(self.order)), bool)  # so far
+        # Where an agent has just been truncated. Its value is bootstrapped there, or never.
+        self.cut = np.zeros(copies, bool)
 
     def book(
         self, acted: Acted, outcome: Outcome, after: Sequence[Seen], gamma: float
@@ -82,11 +84,13 @@ class JointBooks:
         self.terminated, self.stopped = self.terminated & going, self.stopped & going
         scene, chosen = self._scene(view, acted.seen), list(map(self._by_copy, acted.chosen))
         strayed = np.concatenate([own.strayed for own in chosen], 1) & view.acts[:, self.order]
-        self.ledger.open(_any(view.acts), scene, Play(chosen, strayed.any(1), acted.others))
+        play = Play(chosen, strayed.any(1) | self.cut, acted.others)
+        self.ledger.open(_any(view.acts), scene, play)
 
         self.terminated |= outcome.terminated
         self.stopped |= outcome.terminated | outcome.truncated
         view, ends = outcome.view, ~_any(~self.stopped)
+        self.cut = _any(outcome.truncated & view.acts) & ~ends
         acts = view.acts & (ends[:, None] | ~outcome.truncated)
         team = replace(view, acts=_any(acts), alive=_any(view.alive))
         # The ledger bootstraps a truncation only if someone is alive, so it needs no other flag.

@@ -79,13 +79,14 @@ class Part:
             steps = take((self.actions, *self.results), slice(start, end))
             yield Episode(self._at(np.arange(start, end + 1)), *steps)
 
-    def moves(self) -> Iterator[Move]:
-        """All episodes side by side, as if each had a copy, which idles once it is over."""
-        view = self._at(self.starts)
-        for time in range(self.lengths.max()):
-            live, rows = (time < self.lengths)[:, None], self.starts + self.lengths.clip(max=time)
+    def moves(self, episodes: slice) -> Iterator[Move]:
+        """Those episodes side by side, as if each had a copy, which idles once it is over."""
+        starts, lengths = self.starts[episodes], self.lengths[episodes]
+        view = self._at(starts)
+        for time in range(lengths.max()):
+            live, rows = (time < lengths)[:, None], starts + lengths.clip(max=time)
             reward, terminated, truncated = (array[rows] for array in self.results)
-            after, done = self._at(rows + live[:, 0]), self.lengths == time + 1
+            after, done = self._at(rows + live[:, 0]), lengths == time + 1
             early = truncated & ~done[:, None]  # those would have gone on as they were
             acts, alive = after.acts | early & view.acts, after.alive | early & view.alive
             after = replace(after, acts=acts & live, alive=alive & live)

@@ -180,6 +180,8 @@ class TrainTest:
         for name, host in self.hosts.items():
             if not host.traits.tested_live and host.figures(Clock()).get("updates") == 0:
                 log.warning("Team %s reported no update. It may need a larger budget.", name)
+        if self.recorder and not self.recorder.parts:
+            log.warning("No episode has ended, so none was recorded. Raise the budget.")
         offered = self.tester.offered if self.tester else set()
         return self.judge.conclude(
             self.platform.tally.offered | offered, self.arena.options.verdict

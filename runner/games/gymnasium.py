@@ -1,6 +1,5 @@
 """Gymnasium environments: of one agent, or of several whose values come in tuples."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
@@ -11,7 +10,7 @@ from runner.core.imports import import_module, is_reference, resolve
 from runner.core.spec import Spec
 from runner.games.opening import WrappedParams, open_game
 from runner.games.outside import OutsideGame, unpack
-from runner.games.seat import MASK
+from runner.games.seat import MASK, entry
 from runner.games.tick import Tick
 
 AGENT = "agent"
@@ -44,8 +43,7 @@ class GymnasiumCopy:
 
     def step(self, actions: dict[Any, Any]) -> Tick:
         if self.several:  # the tuple has a place for those who have finished, too
-            idle = self.spec.idle_actions
-            action = tuple(actions.get(agent, idle[agent]) for agent in self.agents)
+            action = tuple((self.spec.idle_actions | actions).values())
         *results, info = unpack(
             self.env.step(action if self.several else actions[AGENT]), "step", STEP
         )
@@ -62,21 +60,26 @@ class GymnasiumCopy:
 
     def _each(self, values: Any, what: str) -> dict[str, Any]:
         """By agent. One number or flag is everyone's."""
-        listed = isinstance(values, list | tuple)  # which is quicker to rule out
-        one = not listed and (np.isscalar(values) or getattr(values, "shape", None) == ())
-        if one or not self.several:
+        if not self.several or _is_one(values):
             return dict.fromkeys(self.agents, values)
         if not hasattr(values, "__len__") or len(values) != len(self.agents):
             raise RunError(f"The game's {what} must have an entry for each of {self.agents}.")
         return dict(zip(self.agents, values, strict=True))
 
     def _infos(self, info: Any) -> dict[str, Any]:
-        if self.several and isinstance(info, Mapping) and MASK in info:
-            masks = self._each(info[MASK], "action mask")
+        if self.several and (given := entry(MASK, info)) is not None:
+            masks = self._each(given, "action mask")
             return {agent: {**info, MASK: mask} for agent, mask in masks.items()}
         if isinstance(info, list | tuple):
             return self._each(info, "info")
         return dict.fromkeys(self.agents, info)
+
+
+def _is_one(values: Any) -> bool:
+    kind = type(values)  # the usual ones are quick to tell
+    if kind in (tuple, list, bool):
+        return kind is bool
+    return np.isscalar(values) or getattr(values, "shape", None) == ()
 
 
 def _has_several_agents(env: Any) -> bool:

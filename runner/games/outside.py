@@ -68,6 +68,7 @@ class OutsideGame:
         return self.begin(rows, episode_seeds(self.rng, rows))
 
     def begin(self, rows: Array, seeds: Array) -> View:
+        self._acts[rows] = self._alive[rows] = False
         for row in np.flatnonzero(rows).tolist():
             for seat in self.seats.values():
                 seat.clear(row)
@@ -114,15 +115,17 @@ class OutsideGame:
         terminated, truncated = np.zeros((2, *shape), bool)
         info: dict[str, Array] = {}
         flat = self.spec.flat_actions(actions)
+        acting = self._acts.tolist()
+        self._acts[rows] = self._alive[rows] = False
         for row in np.flatnonzero(rows).tolist():
             self.moves[row].append(actions)
-            acts = self._acts[row].tolist()
+            acts = acting[row]
             moves = {a: s.action(flat[a], row) for a, s in self.seats.items() if acts[s.column]}
             tick = self.copies[row].step(moves)
             self._show(row, tick)
             done[row] = tick.done
-            self._flag(terminated[row], tick.terminated)
-            self._flag(truncated[row], tick.truncated)
+            self._flag(terminated, row, tick.terminated)
+            self._flag(truncated, row, tick.truncated)
             for agent, paid in tick.reward.items():
                 reward[row, self._seat(agent).column] = _number(paid, agent)
             for agent, entries in tick.info.items():
@@ -149,13 +152,13 @@ class OutsideGame:
             raise RunError(f"The game speaks of {agent!r}, who is not among its possible_agents.")
         return self.seats[agent]
 
-    def _flag(self, flags: Array, agents: Collection[Hashable]) -> None:
+    def _flag(self, flags: Array, row: int, agents: Collection[Hashable]) -> None:
         for agent in agents:  # for a few, this is several times as fast as an index of many
-            flags[self._seat(agent).column] = True
+            flags[row, self._seat(agent).column] = True
 
     def _show(self, row: int, tick: Tick) -> None:
-        self._acts[row] = self._alive[row] = False
-        self._flag(self._alive[row], tick.alive)
+        """The row's flags must be clear."""
+        self._flag(self._alive, row, tick.alive)
         for agent in tick.acts:
             if agent in tick.obs:
                 self._acts[row, self._seat(agent).column] = True

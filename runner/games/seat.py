@@ -23,6 +23,7 @@ class Seat:
     def __init__(self, declared: Spec, agent: Hashable, state_entry: str | None) -> None:
         self.agent, self.column = agent, declared.agents.index(agent)
         self.actions = Layout(declared.action_spaces[agent])
+        self._what, self._has_masks = f"observation for {agent!r}", False
         self._plain = isinstance(self.actions.space, spaces.Discrete)
         self._read_mask = MaskReader(self.actions)
         observations = declared.observation_spaces[agent]
@@ -57,7 +58,10 @@ class Seat:
         mask = entry(MASK, obs, info)
         if self.unwrap and isinstance(obs, Mapping):
             obs = obs.get(self.unwrap)
-        write(self.seen, self._obs, row, obs, f"observation for {self.agent!r}")
+        write(self.seen, self._obs, row, obs, self._what)
+        self._has_masks = self._has_masks or mask is not None
+        if not self._has_masks:  # so all is legal still
+            return
         try:
             parts = self._read_mask(mask) if self._legal else []
         except ValueError as error:
@@ -104,13 +108,18 @@ def seat_arrays(
 def entry(name: str | None, *holders: Any) -> Any:
     """The entry of that name in the first of `holders` that has one."""
     for holder in holders:
-        if isinstance(holder, Mapping) and holder.get(name) is not None:
+        kind = type(holder)  # to ask for a Mapping takes longer than all the rest
+        mapping = kind is dict or (kind is not np.ndarray and isinstance(holder, Mapping))
+        if mapping and holder.get(name) is not None:
             return holder[name]
     return None
 
 
 def write(layout: Layout, arrays: list[Array], row: int, value: Any, what: str) -> None:
     """Copy one member of a space into `arrays[leaf][row]`, or say how it breaks the space."""
+    if type(value) is np.ndarray and (value.shape, value.dtype) == layout.box:
+        arrays[0][row] = value  # the usual case, in a fifth of the time
+        return
     try:
         parts = layout.flatten(value, batched=False)
         for leaf, array, part in zip(layout.leaves, arrays, parts, strict=True):

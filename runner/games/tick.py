@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 
-@dataclass
+@dataclass(slots=True)
 class Tick:
     """What one copy reports after a reset or a step. Agents that are left out have no news."""
 

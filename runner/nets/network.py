@@ -71,8 +71,8 @@ class Network(nn.Module):
         own_eyes = factory and "images" in inspect.signature(factory).parameters
         shapes = [image.shape for image in self.images]
         self.eyes = nn.ModuleList(Apart(partial(CNN, *s), sets) for s in shapes if not own_eyes)
-        self.inputs = len(self.normalizer.shift) + self.bins.size + self.ids + appended
-        size = self.inputs + WIDTH * len(self.eyes)
+        size = len(self.normalizer.shift) + self.bins.size + self.ids + appended
+        size += WIDTH * len(self.eyes)
         self.body: nn.Module
         if factory:
             self.body, size = _own_body(factory, params, size, shapes if own_eyes else [], sets)
@@ -82,12 +82,6 @@ class Network(nn.Module):
         self.gru = GRU(size, sets) if params.recurrent else None
         self.memory_size = size if params.recurrent else 0
         self.head = Linear(size, outputs, sets, gain)
-
-    def mute(self, start: int, stop: int) -> None:
-        """Begin with no weight on that range of the `inputs`, if the layers are built in."""
-        if isinstance(self.body, MLP):
-            first: Any = (*self.body.layers, self.head)[0]
-            first.weight.data[..., start:stop, :] = 0
 
     def prepare(self, encoded: Encoded, agent: Tensor) -> Encoded:
         """The inputs for what the agents `agent[N]` have seen."""

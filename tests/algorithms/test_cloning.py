@@ -1,6 +1,6 @@
 import pytest
 
-from tests.fakes.harness import BRIEF, ROOT, custom, eager, gym, record, refusal, run
+from tests.fakes.harness import BRIEF, ROOT, custom, eager, gym, record, refusal, run, zoo
 
 SHORT = "flow.envs=8 flow.test_every=0 team.batch=64 team.updates_per_step=0.5 flow.steps=400"
 
@@ -29,6 +29,13 @@ def test_it_remembers_as_the_teacher_did_and_ppo_can_go_on_from_it():
     assert "Set team.activation=tanh" in refusal(
         f"{line} team.load={clone.folder} team.activation=elu"
     )
+
+
+def test_all_agents_learn_from_a_smaller_team():
+    recording = record(f"{zoo('Mortals', lives=[3])} team=constant team.action=1")
+    line = f"{zoo('Mortals', lives=[3] * 3)} team=bc team.share=none team.test_mode=sample"
+    line += f" team.recording={recording} team.normalize=none team.hidden=[]"
+    assert run(f"{line} {SHORT} team.lr=0.1").test()["return"] > 5.9
 
 
 def test_a_recording_that_cannot_serve_is_refused():

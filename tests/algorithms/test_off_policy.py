@@ -79,6 +79,14 @@ def test_a_replay_can_start_from_a_recording(learner):
     assert result.test()["return"] == 1
 
 
+def test_a_replay_that_is_too_small_for_its_recording_keeps_whole_episodes_and_warns(caplog):
+    recording = record(f"{gym('Counter')} team=random", 256)
+    line = f"{gym('Counter')} team=dqn team.recording={recording} team.replay=256 flow.envs=1"
+    (replay,) = train(f"{line} flow.steps=1 flow.test_episodes=0")["red"].learner.replays
+    assert replay.rows.ends.sum() == 64
+    assert "no room for the first 768 decisions" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("line", "words"),
     [
@@ -86,6 +94,8 @@ def test_a_replay_can_start_from_a_recording(learner):
         ("env=tag team=ddpg team.see_other_actions=true", "needs a central critic"),
         ("env=spread team=masac team.see_other_actions=true", "this game has none"),
         ("env=pendulum team=qmix", "needs discrete actions"),
+        ("team=a2c team.kl_target=0.01", "has no effect on a single step"),
+        ("team=sac team.batch=10000000000", "team.batch=10000000000 needs about"),
         ("team=sac team.tau=0", "team.tau=0 should be greater than 0"),
         ("team=qmix team.replay=10000000000", "team.replay=10000000000 needs about"),
     ],

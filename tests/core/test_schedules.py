@@ -5,7 +5,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.core.clock import Clock, Trigger
+from runner.core.clock import Clock, Pace, Trigger
 from runner.core.schedules import KINDS, Constant, Cosine, Exponential, Linear, Piecewise
 from tests.fakes.harness import ROOT, options
 
@@ -65,3 +65,9 @@ def test_an_option_has_the_defaults_of_its_class(kind):
     defaults = {f.name: f.default for f in fields(KINDS[kind]) if f.default is not MISSING}
     assert option["schedule"] == kind
     assert defaults.items() <= option.items()
+
+
+def test_a_pace_owes_nothing_for_the_steps_on_which_the_learner_was_not_ready():
+    pace, chances = Pace(0.25), [(8, False), (16, True), (26, True), (28, True), (60, False)]
+    counts = [len(pace.due(Clock(steps), ready)) for steps, ready in [*chances, (64, True)]]
+    assert counts == [0, 1, 2, 1, 0, 1]

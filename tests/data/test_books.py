@@ -34,6 +34,13 @@ def test_teammates_who_take_turns_are_paid_for_the_moves_of_others_too():
     assert rows.discount.tolist() == [0.5, 0.5, 0]
 
 
+def test_n_step_returns_stop_where_one_agent_is_truncated():
+    game = f"{zoo('Mortals', lives=[2, 4], flags='truncate')} team.epsilon=0"
+    rows = decisions(game, 4)
+    assert rows.next.groups[0].acts[1].tolist() == [1, 1]
+    assert rows.chosen.strayed.tolist() == [0, 0, 1, 0]
+
+
 def test_a_truncation_bootstraps_from_the_final_state():
     rows = decisions(f"{zoo('Mortals', lives=[1, 9])} env.max_steps=2", 2)
     assert (rows.discount.tolist(), rows.ends.tolist()) == ([0.5, 0.5], [0, 1])

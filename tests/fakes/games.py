@@ -142,9 +142,11 @@ class Mortals(Seats, pettingzoo.ParallelEnv):
         self.time += 1
         self.agents = [agent for agent in actions if self.lives[agent] > self.time]
         obs, info = self.show(actions)
-        obs |= {agent: number(np.nan) for agent in actions if agent not in self.agents}
         dead = {agent: self.flags and agent not in self.agents for agent in actions}
         reward = {agent: 1 + action for agent, action in actions.items()}
+        if self.flags == "truncate":
+            return obs, reward, dict.fromkeys(actions, False), dead, info
+        obs |= {agent: number(np.nan) for agent in actions if agent not in self.agents}
         return obs, reward, dead, dict.fromkeys(actions, False), info
 
     def show(self, agents):

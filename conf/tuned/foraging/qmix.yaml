@@ -2,12 +2,13 @@ recurrent: true  # an agent cannot see the lower and right walls, so it must rem
 hidden: [48]
 bins: 9  # a point for each cell, from -1 to 7
 mixer_width: 8
-lr: {start: 3e-3}
-gamma: 0.97
+lr: {start: 2e-3}
+gamma: 0.95
+n_step: 8
 reward_scale: 10
-priority: 0.6  # random play is paid in one episode of 100
-replay: 200000
+priority: 0.4  # random play is seldom paid
+replay: 150000
 batch: 384
-updates_per_step: 0.007
+updates_per_step: 0.005
 target_every: 25
-epsilon: {over: 0.075}
+epsilon: {end: 0.02, over: 0.1}

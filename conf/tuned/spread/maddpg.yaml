@@ -1,0 +1,1 @@
+defaults: [/tuned/spread/ddpg@_here_]

@@ -1,0 +1,1 @@
+defaults: [/tuned_flow/spread/ddpg/train_test@_here_]
