@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import pytest
@@ -7,6 +8,12 @@ from tests.fakes import teams
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Else the collector goes through all of torch's objects again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

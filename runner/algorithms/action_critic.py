@@ -23,7 +23,7 @@ class Deed(NamedTuple):
 
     choices: Tensor  # [R, K]: one-hot
     levels: Tensor  # [R, C]
-    chances: Tree = None  # [R, K]: if given, the agent's own critic averages over these choices
+    chances: Tree = None  # [R, K]: if given, what the agent's own critic takes for `choices`
 
 
 class Layout(NamedTuple):
@@ -42,7 +42,7 @@ class ActionCritic(nn.Module):
     """One or more networks, each with a value for every agent of a group.
 
     A joint one also reads the state and the others' actions. It reads the actor's memory rather
-    than keep its own.
+    than keep its own, and its errors train that memory too: else it might never hold what counts.
     """
 
     mates: Tensor
@@ -80,7 +80,7 @@ class ActionCritic(nn.Module):
         if state is not None:
             own = seen.obs.features.shape[1]
             x[:, own : own + state.features.shape[1]] *= FAINT
-        more = [] if memory is None else [memory.detach()]
+        more = [] if memory is None else [memory]
         more += [] if seen.acts is None else [seen.acts[:, None]]
         return Encoded(torch.cat([x, *more], 1) if more else x, images)
 
@@ -88,7 +88,8 @@ class ActionCritic(nn.Module):
         self, inputs: Encoded, agent: Tensor, deed: Deed, everyone: Tree, count: int | None = None
     ) -> Tensor:
         """The values `[R, twins]` by the first `count` twins. `everyone[N, ...]`: all actions."""
-        parts = [inputs.features, deed.levels, *([] if self.layout.tabled else [deed.choices])]
+        chances = deed.choices if deed.chances is None else deed.chances
+        parts = [inputs.features, deed.levels, *([] if self.layout.tabled else [chances])]
         if everyone is not None:
             parts.append((everyone[:, None] * self.mates).flatten(0, 1))
         inputs = Encoded(torch.cat(parts, 1), inputs.images)
@@ -96,5 +97,4 @@ class ActionCritic(nn.Module):
         if not (self.layout.tabled and self.layout.choices):
             return torch.cat(outputs, 1)
         table = torch.stack(outputs, 1)  # the value of what is seen, then each choice's advantage
-        chances = deed.choices if deed.chances is None else deed.chances
         return table[..., 0] + (table[..., 1:] * chances[:, None]).sum(2)

@@ -47,7 +47,8 @@ class CriticLearner(OffPolicyLearner):
         improving = self.updates % self.params.actor_every == 0
         errors, losses, later, figures = [], [], [], []
         for batch in batches:
-            thoughts = batch.think(self.actors) if improving or self.params.recurrent else None
+            with torch.set_grad_enabled(improving):
+                thoughts = batch.think(self.actors) if improving or self.params.recurrent else None
             inputs = self._inputs(batch, batch.now, thoughts)
             pairs = zip(batch.groups, batch.chosen.groups, strict=True)
             deeds = [Deed(self.actors[i].one_hot(own.picks), own.levels) for i, own in pairs]
@@ -56,8 +57,8 @@ class CriticLearner(OffPolicyLearner):
             errors.append(error)
             losses.append((batch.weight[..., None] * error.square()).mean())
             figures.append({"value_loss": losses[-1], "q": value.mean()})
-            later.append((batch, thoughts, inputs))
-        torch.stack(losses).sum().backward()
+            later.append((batch, thoughts, tree_map(Tensor.detach, inputs)))
+        torch.stack(losses).sum().backward(retain_graph=self.params.recurrent)
         self.optimizers[0].step(*settings)
         if improving:
             for own, given in zip(figures, later, strict=True):

@@ -117,15 +117,13 @@ class DeterministicActor(Proposer):
                 draws = levels.new_tensor(rng.normal(size=levels.shape).clip(-limit, limit))
                 levels = self._shifted(levels, draws, params.target_noise)
             return Proposal(Deed(self.one_hot(scores.argmax(2)), levels))
-        # The critic sees a one-hot draw, and its gradient goes through the softmax of that draw.
+        # Its own critic gets the softmax of a draw. At a one-hot corner, the critic's slope need
+        # not point to the better corner.
         scores = gumbel(scores, rng)
-        choices = self.one_hot(scores.argmax(2))
-        if self.codec.width:
-            soft = self.table.flatten(scores.softmax(2))
-            choices = choices + soft - soft.detach()
+        choices, soft = self.one_hot(scores.argmax(2)), self.table.flatten(scores.softmax(2))
         # Large outputs saturate tanh and softmax, after which no gradient can bring them back.
         penalty = params.output_penalty(self.clock) * outputs.square().mean(1)
-        return Proposal(Deed(choices, levels), loss=penalty)
+        return Proposal(Deed(choices, levels, soft), loss=penalty)
 
     def _shifted(self, levels: Tensor, draws: Tensor, spread: Coefficient) -> Tensor:
         levels = levels + spread(self.clock) * draws

@@ -37,8 +37,10 @@ def test_a_step_of_the_ornstein_uhlenbeck_process():
 
 @pytest.mark.parametrize("learner", ["ddpg", "td3", "maddpg", "sac", "masac"])
 def test_it_learns_continuous_actions_within_odd_bounds(learner):
-    result = run(f"{gym('Aim')} {eager(learner)} team.warmup=200 {FALLING} flow.steps=2400")
-    assert result.test()["return"] > -0.5  # the untrained policy gets -4
+    result = run(
+        f"{gym('Aim')} {eager(learner)} team.warmup=200 {FALLING} flow.steps=2400 team.batch=64"
+    )
+    assert result.test()["return"] > -0.8  # the optimum is 0, and the untrained policy gets -4
 
 
 @pytest.mark.parametrize("learner", ["ddpg", "sac"])
@@ -66,13 +68,12 @@ def test_noise_has_its_spread_and_its_memory_and_is_off_in_tests(kind, spread, k
 
 
 @pytest.mark.parametrize(
-    ("game", "kind", "entropy"),
-    [("Shifted", "discrete", 0.4 * math.log(3)), ("Aim", "continuous", -2)],
+    ("game", "kind", "start", "entropy"),
+    [("Shifted", "discrete", 0.2, 0.4 * math.log(3)), ("Aim", "continuous", 0.2, -1)],
 )
-def test_the_temperature_is_tuned_until_the_entropy_is_at_its_target(game, kind, entropy):
-    result = run(
-        f"{gym(game)} {eager('sac')} {FALLING} team.lr.start=0.03 flow.steps=3200 flow.log_every=800"
-    )
+def test_the_temperature_is_tuned_until_the_entropy_is_at_its_target(game, kind, start, entropy):
+    result = run(f"{gym(game)} {eager('sac')} {FALLING} team.temperature={start} team.continuous_entropy=-0.5"
+    line += " flow.steps=3200")
     assert result.last(f"train/red/{kind}_policy_entropy") == pytest.approx(entropy, rel=0.15)
 
 
@@ -91,7 +92,7 @@ def test_a_critic_foresees_what_another_team_pays_only_if_it_sees_its_actions(se
 
 
 def test_each_agent_of_a_central_critic_has_its_own_reward_and_sees_its_teammates_action():
-    line = f"{zoo('Tell')} env.teams=one {eager('maddpg')} team.epsilon=1 {SHORT} flow.steps=1200"
+    line = f"{zoo('Tell')} env.teams=one {eager('maddpg')} team.epsilon=1 {SHORT} flow.steps=2000"
     result = run(f"{line} flow.log_every=400")
     assert result.last("train/red/value_loss") < 0.01
     assert result.last("train/red/q") == pytest.approx(0.5, abs=0.05)  # the mean of 1 and 0

@@ -33,7 +33,7 @@ def test_it_learns_actions_and_observations_that_do_not_start_at_zero(learner):
 
 @each_family
 def test_it_learns_to_win_a_masked_turn_based_game(learner):
-    line = f"{zoo('Nim')} {eager(learner)} team@blue=random {SHORT} flow.steps=6000"
+    line = f"{zoo('Nim')} {eager(learner)} team@blue=random {SHORT} flow.steps=4000"
     assert run(f"{line} flow.test_episodes=100").test()["win_rate"] == 1
 
 
@@ -94,8 +94,9 @@ def test_a_team_that_does_not_explore_always_plays_its_best_guess(learner):
 
 @each_family
 def test_weights_that_do_not_fit_are_refused(learner):
-    load = f"team={learner} team.load={run(f'env=spread team={learner} {BRIEF}').folder}"
-    assert "Set team.hidden=[64,64]" in refusal(f"env=spread {load} team.hidden=[8]")
+    folder = run(f"env=spread team={learner} team.hidden=[9] {BRIEF} flow.steps=4").folder
+    load = f"team={learner} team.hidden=[9] team.load={folder}"
+    assert "Set team.hidden=[9]" in refusal(f"env=spread {load} team.hidden=[8]")
     assert "is for 3 agents with observations Box(18)" in refusal(f"env=spread env.agents=2 {load}")
 
 

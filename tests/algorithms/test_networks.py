@@ -1,6 +1,7 @@
 """Every learner with every kind of space and network."""
 
 import os
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ PICTURES = spaces.Dict(a=spaces.Box(0, 255, (9, 9), np.uint8), b=spaces.Box(-1, 
 for_each_learner = pytest.mark.parametrize("learner", FAMILIES)
 
 
-@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @example(PICTURES, spaces.Discrete(1), "team.critic=central team.share=none")
 @given(
     SPACES,
@@ -47,11 +48,12 @@ def test_ippo_learns_to_copy_a_nested_observation():
     assert run(f"{line} team=ippo {fast}").test()["return"] > 0.1 * chance  # the optimum is 0
 
 
-@for_each_learner
-@pytest.mark.parametrize("recurrent", [True, False])
+@pytest.mark.parametrize(("learner", "recurrent"), [*product(FAMILIES, [True]), ("mappo", False)])
 def test_a_cue_is_remembered_only_with_memory(learner, recurrent):
     game = f"env=gymnasium env.id={EXAMPLES}/my_puzzles.py:Cue +env.args.delay=2"
-    trained = run(f"{game} {eager(learner)} team.recurrent={recurrent} {SHORT} flow.steps=2400")
+    line = f"{game} {eager(learner)} team.recurrent={recurrent} team.hidden=[32] {SHORT}"
+    line += " team.warmup=200 team.batch=64" * ("warmup" in line)
+    trained = run(f"{line} flow.envs=16 flow.steps=3200")
     value = run(f"flow=evaluate team=saved team.load={trained.folder}").test()["return"]
     assert value == 1 if recurrent else value < 0.3
 

@@ -54,7 +54,7 @@ from tests.fakes.harness import COMMAND, attempt, custom, refusal, zoo
         ("+bleu.lr=1", ["Did you mean blue?"]),
         ("blue.lr=1", ["write +blue.lr=1"]),
         ("team@wolves=dqn", ["+team@wolves=dqn"]),
-        ("env.continuous=true team@blue=dqn", ["discrete actions", "team@blue=ippo"]),
+        ("env.continuous=true team@blue=dqn", ["discrete actions", "team@blue=sac"]),
         ("team=constant team.action=5", ["team.action=5", "Discrete(5)"]),
         ("blue=dqn", ["team@blue=dqn"]),
         ("steps=100", ["Did you mean flow.steps?"]),

@@ -10,11 +10,14 @@ NEEDS = {
     "env=pettingzoo": "env.id=mpe2.simple_tag_v4",
     "env=openspiel": "env.id=pig",
     "env=vmas": "env.id=balance",
+    "team=bc": "team.learn=false",
     "team=scripted": "env=courier",
     "team=custom": "team.algorithm=runner.algorithms.scripted:Random",
 }
 CHOICES = [f"{group}={option}" for group in ("env", "team", "flow") for option in options(group)]
-TUNED = sorted(path.relative_to(ROOT / "conf") for path in ROOT.glob("conf/tuned*/**/*.yaml"))
+TUNED = sorted(
+    path.relative_to(ROOT / "conf").with_suffix("") for path in ROOT.glob("conf/tuned*/**/*.yaml")
+)
 
 
 def write(path, text):
@@ -28,11 +31,11 @@ def test_every_option_builds(choice):
     assert "red" in experiment.flow.hosts
 
 
-@pytest.mark.parametrize("path", TUNED, ids=str)
-def test_every_tuned_file_is_taken_and_named(path):
-    _, game, team, *_ = path.with_suffix("").parts
-    result = run(f"env={game} team={team} flow.envs=2 flow.steps=2 flow.test_episodes=0")
-    assert str(path.with_suffix("")) in result.summary["tuned"]
+@pytest.mark.parametrize(("game", "team"), sorted({path.parts[1:3] for path in TUNED}))
+def test_every_tuned_file_is_taken_and_named(game, team):
+    files = [str(path) for path in TUNED if path.parts[1:3] == (game, team)]
+    line = f"env={game} team={team} {NEEDS.get(f'team={team}', '')} flow.test_episodes=0"
+    assert set(files) <= set(run(f"{line} flow.envs=2 flow.steps=2").summary["tuned"])
 
 
 def test_a_team_of_its_own_takes_nothing_from_the_common_one():

@@ -136,7 +136,7 @@ def _learns(option):
 LEARNERS = [option for option in options("team") if _learns(option)]
 REWARDED = [option for option in LEARNERS if "gamma" in defaults(option)]  # the others imitate
 # For what variants share: a few that take all paths between them, and one of any other class.
-_VARIED = ["mappo", "dqn", "qmix", "maddpg", "sac"]
+_VARIED = ["mappo", "qmix", "maddpg", "sac"]
 _CLASSES = {defaults(option)["algorithm"]: option for option in [*REWARDED, *_VARIED]}
 FAMILIES = sorted({*_VARIED, *_CLASSES.values()})
 

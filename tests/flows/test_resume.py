@@ -54,7 +54,7 @@ def story(result):
 @pytest.mark.parametrize("learner", LEARNERS)
 @pytest.mark.parametrize(("game", "recurrent"), [("tag", False), ("tictactoe", True)])
 def test_a_killed_run_ends_as_an_unbroken_one(learner, game, recurrent):
-    network = f"team.recurrent={recurrent} team.hidden=[16]"
+    network = f"team.recurrent={recurrent} team.hidden=[16] team.sequence=4 flow.test_every=90"
     line = struck(f"{ready(learner, f'env={game}')} {network}", "SIGKILL")
     whole = run(line)
     Path("armed").touch()

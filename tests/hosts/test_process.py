@@ -43,7 +43,7 @@ def test_results_depend_on_neither_hosts_nor_workers(team):
     game = zoo("Mortals", lives=[2, 5, 3], names=["a_0", "a_1", "b_0"], winner="b_0")
     line = f"{game} {custom('Gambler')}" if team == "custom" else ready(team, game)
     line += " team.see_other_actions=true" * (team == "maddpg")
-    line += f" {BRIEF} flow.envs=5 flow.test_every=100"
+    line += f" {BRIEF} flow.envs=5 flow.steps=100 flow.test_every=50"
     inline, apart = run(line), run(f"{line} +red.host=process flow.workers=2")
     assert apart.summary["teams"] == inline.summary["teams"]
     assert apart.curve("train/red/updates") == inline.curve("train/red/updates")

@@ -8,4 +8,3 @@ batch: 256
 updates_per_step: 0.016
 tau: 0.05
 noise: 1.0  # one step's push changes the value little, so a critic needs to see strong ones
-output_penalty: 0.01
