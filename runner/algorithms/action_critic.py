@@ -26,7 +26,7 @@ class Deed(NamedTuple):
     chances: Tree = None  # [R, K]: if given, what the agent's own critic takes for `choices`
 
 
-class Layout(NamedTuple):
+class Wiring(NamedTuple):
     """The inputs and outputs of a group's critic."""
 
     agents: int
@@ -48,28 +48,28 @@ class ActionCritic(nn.Module):
     mates: Tensor
 
     def __init__(
-        self, codecs: Sequence[ObservationCodec], layout: Layout, count: int, params: NetworkParams
+        self, codecs: Sequence[ObservationCodec], wiring: Wiring, count: int, params: NetworkParams
     ) -> None:
         super().__init__()
-        self.layout, size = layout, layout.choices + layout.levels
-        own = layout.levels if layout.tabled else size
-        appended = layout.memory + own + layout.everyone + bool(layout.everyone)
-        outputs, plain = 1 + layout.choices * layout.tabled, replace(params, recurrent=False)
+        self.wiring, size = wiring, wiring.choices + wiring.levels
+        own = wiring.levels if wiring.tabled else size
+        appended = wiring.memory + own + wiring.everyone + bool(wiring.everyone)
+        outputs, plain = 1 + wiring.choices * wiring.tabled, replace(params, recurrent=False)
         self.networks = [
-            Network(codecs, outputs, layout.agents, plain, 0.1, appended=appended)
+            Network(codecs, outputs, wiring.agents, plain, 0.1, appended=appended)
             for _ in range(count)
         ]
         self.twins = nn.ModuleList(self.networks)
         for twin in self.networks:
             twin.normalizer = self.networks[0].normalizer
-        owner = (np.arange(layout.everyone) - layout.before) // max(size, 1)
-        mates = FAINT * torch.as_tensor(owner != np.arange(layout.agents)[:, None])
+        owner = (np.arange(wiring.everyone) - wiring.before) // max(size, 1)
+        mates = FAINT * torch.as_tensor(owner != np.arange(wiring.agents)[:, None])
         self.register_buffer("mates", mates, persistent=False)  # [A, everyone]: what is not its own
 
     def gather(self, seen: Seen, state: Encoded | None) -> Encoded:
         if state is None:
             return seen.obs
-        own = tree_map(lambda part: part.repeat_interleave(self.layout.agents, 0), state)
+        own = tree_map(lambda part: part.repeat_interleave(self.wiring.agents, 0), state)
         return Encoded(
             torch.cat([seen.obs.features, own.features], 1), seen.obs.images + own.images
         )
@@ -89,12 +89,12 @@ class ActionCritic(nn.Module):
     ) -> Tensor:
         """The values `[R, twins]` by the first `count` twins. `everyone[N, ...]`: all actions."""
         chances = deed.choices if deed.chances is None else deed.chances
-        parts = [inputs.features, deed.levels, *([] if self.layout.tabled else [chances])]
+        parts = [inputs.features, deed.levels, *([] if self.wiring.tabled else [chances])]
         if everyone is not None:
             parts.append((everyone[:, None] * self.mates).flatten(0, 1))
         inputs = Encoded(torch.cat(parts, 1), inputs.images)
         outputs = [network(inputs, agent)[0] for network in self.networks[:count]]
-        if not (self.layout.tabled and self.layout.choices):
+        if not (self.wiring.tabled and self.wiring.choices):
             return torch.cat(outputs, 1)
         table = torch.stack(outputs, 1)  # the value of what is seen, then each choice's advantage
         return table[..., 0] + (table[..., 1:] * chances[:, None]).sum(2)

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar, cast
 import numpy as np
 from torch import nn
 
-from runner.algorithms.action_critic import ActionCritic, Layout
+from runner.algorithms.action_critic import ActionCritic, Wiring
 from runner.algorithms.critic_learning import CriticLearner
 from runner.algorithms.off_policy import OffPolicyParams, OffPolicyTeam
 from runner.algorithms.proposer import Proposer
@@ -56,7 +56,7 @@ class CriticTeam(OffPolicyTeam[P]):
         critics = []
         for index, (group, actor) in enumerate(zip(groups, self.live.actors, strict=True)):
             assert isinstance(actor, Proposer)
-            layout = Layout(
+            wiring = Wiring(
                 len(group.agents),
                 actor.network.memory_size,
                 group.actions.width,
@@ -66,7 +66,7 @@ class CriticTeam(OffPolicyTeam[P]):
                 sum(sizes),
             )
             codecs = [self.senses.codecs[index], *self.senses.state_codecs]
-            critics.append(ActionCritic(codecs, layout, self.params.critics, self.params))
+            critics.append(ActionCritic(codecs, wiring, self.params.critics, self.params))
         for twins in zip(*(critic.networks for critic in critics), strict=True):
             share_across(twins, self.params)
         self.networks["critics"] = nn.ModuleList(critics).to(self.context.device)

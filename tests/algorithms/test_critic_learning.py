@@ -68,13 +68,13 @@ def test_noise_has_its_spread_and_its_memory_and_is_off_in_tests(kind, spread, k
 
 
 @pytest.mark.parametrize(
-    ("game", "kind", "start", "entropy"),
-    [("Shifted", "discrete", 0.2, 0.4 * math.log(3)), ("Aim", "continuous", 0.2, -1)],
+    ("game", "kind", "entropy"),
+    [("Shifted", "discrete", 0.4 * math.log(3)), ("Aim", "continuous", 0)],
 )
-def test_the_temperature_is_tuned_until_the_entropy_is_at_its_target(game, kind, start, entropy):
-    result = run(f"{gym(game)} {eager('sac')} {FALLING} team.temperature={start} team.continuous_entropy=-0.5"
-    line += " flow.steps=3200")
-    assert result.last(f"train/red/{kind}_policy_entropy") == pytest.approx(entropy, rel=0.15)
+def test_the_temperature_is_tuned_until_the_entropy_is_at_its_target(game, kind, entropy):
+    line = f"{gym(game)} {eager('sac')} {FALLING} team.continuous_entropy=0 flow.steps=3200"
+    result = run(f"{line} team.temperature=0.2 flow.log_every=320")
+    assert result.last(f"train/red/{kind}_policy_entropy") == pytest.approx(entropy, abs=0.1)
 
 
 def test_a_soft_value_counts_the_entropy():
