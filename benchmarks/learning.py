@@ -24,6 +24,7 @@ class Check(NamedTuple):
 CARTPOLE, PUZZLE = "env=gymnasium env.id=CartPole-v1", "env=gymnasium env.id=my_puzzles:"
 MPE2 = "env=pettingzoo env.id=mpe2.simple_spread_v4 flow.test_episodes=300"
 MANY = "flow.test_episodes=2000 flow.envs=200"
+SHORT = "flow.steps=100000 flow.test_every=0"
 MAZE = "--config-dir my_conf env=maze team=ippo +guide.gamma=0.9 +walker.gamma=0.5"
 TASKS = {
     "spread-mappo": (
@@ -53,6 +54,16 @@ TASKS = {
     ),
     "maze": (f"{MAZE} flow.steps=100000", [Check("guide/info/arrived_last", "1")]),
 }
+for learner in ("a2c", "qmix", "ddpg", "sac"):
+    TASKS[f"cartpole-{learner}"] = (
+        f"{CARTPOLE} team={learner} {SHORT}",
+        [Check("red/return", "500")],
+    )
+for learner in ("td3", "sac"):
+    TASKS[f"pendulum-{learner}"] = (
+        f"env=gymnasium env.id=Pendulum-v1 team={learner} {SHORT}",
+        [Check("red/return", "about -150")],
+    )
 for learner in ("dqn", "ippo"):
     TASKS[f"tictactoe-{learner}-first"] = (
         f"env=tictactoe team={learner} team@blue=random",
