@@ -33,6 +33,7 @@ TASKS = {
     ),
     "cartpole-dqn": (f"{CARTPOLE} team=dqn", [Check("red/return", ">= 475")]),
     "cartpole-ippo": (f"{CARTPOLE} team=ippo", [Check("red/return", ">= 475")]),
+    "cartpole-a2c": (f"{CARTPOLE} team=a2c", [Check("red/return", "500")]),
     "speaker_listener": ("env=speaker_listener team=mappo", [Check("red/return", ">= -15")]),
     "skirmish": (
         "env=skirmish team=mappo",
@@ -54,7 +55,7 @@ TASKS = {
     ),
     "maze": (f"{MAZE} flow.steps=100000", [Check("guide/info/arrived_last", "1")]),
 }
-for learner in ("a2c", "qmix", "ddpg", "sac"):
+for learner in ("qmix", "ddpg", "sac"):
     TASKS[f"cartpole-{learner}"] = (
         f"{CARTPOLE} team={learner} {SHORT}",
         [Check("red/return", "500")],

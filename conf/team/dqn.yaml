@@ -10,7 +10,6 @@ mixer_width: 32         # units in the layer of qmix that mixes
 mixer_hidden: [64]      # units in the layers that make its weights from the state
 double: true            # whether the online network picks the action that the target one values
 duelling: true          # whether a value is the state's plus the action's advantage
-n_step: 5
 target_every: 100
 tau: 1.0
 

@@ -80,7 +80,7 @@ def test_the_temperature_is_tuned_until_the_entropy_is_at_its_target(game, kind,
 def test_a_soft_value_counts_the_entropy():
     """Both actions pay 1, so Q = 1 + 0.5 * (Q + 2 * log 2)."""
     line = f"{gym('Counter', counts=False)} {eager('sac')} team.gamma=0.5 {SHORT} flow.steps=1600"
-    result = run(f"{line} team.temperature=2 team.tune_temperature=false")
+    result = run(f"{line} team.n_step=1 team.temperature=2 team.tune_temperature=false")
     assert result.last("train/red/q") == pytest.approx(2 + 2 * math.log(2), rel=0.02)
 
 

@@ -2,6 +2,7 @@ hidden: [128, 128]
 agent_id: false
 lr: {start: 3e-3}
 gamma: 0.85
+n_step: 1
 replay: 100000
 batch: 256
 updates_per_step: 0.016
