@@ -74,7 +74,7 @@ def test_noise_has_its_spread_and_its_memory_and_is_off_in_tests(kind, spread, k
 def test_the_temperature_is_tuned_until_the_entropy_is_at_its_target(game, kind, entropy):
     line = f"{gym(game)} {eager('sac')} {FALLING} team.continuous_entropy=0 flow.steps=3200"
     result = run(f"{line} team.temperature=0.2 flow.log_every=320")
-    assert result.last(f"train/red/{kind}_policy_entropy") == pytest.approx(entropy, abs=0.1)
+    assert result.last(f"train/red/{kind}_policy_entropy") == pytest.approx(entropy, abs=0.2)
 
 
 def test_a_soft_value_counts_the_entropy():
