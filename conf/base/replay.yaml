@@ -7,7 +7,7 @@ gamma: 0.99             # discount
 discount_per: decision  # decision: gamma for each own move; tick: for each tick of the game
 max_grad_norm: 10       # gradients are clipped to this length; 0: not at all
 reward_scale: 1.0       # rewards are multiplied by this for learning, but not in the figures
-n_step: 5               # decisions whose rewards a target adds up before it bootstraps
+n_step: auto            # rewards that a target adds up; auto: 1 with Box actions, else 5
 
 replay: auto            # decisions kept for each group, or team; auto: a million, within 2 GB
 warmup: 1000            # decisions before the first update

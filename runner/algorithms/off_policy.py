@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class OffPolicyParams(LearningParams):
-    n_step: Count
+    n_step: Count | Literal["auto"]
     reward_scale: Positive
     replay: Count | Literal["auto"]
     warmup: Whole
@@ -135,7 +135,10 @@ class OffPolicyLearner(ABC):
         count = 1 if self.joint else len(self.policy.actors)
         self.replays = [Replay(params.replay, params.priority) for _ in range(count)]
         sequence = params.sequence * params.recurrent
-        self.sample = Sampler(team.live, params.batch, params.n_step, sequence, params.reward_scale)
+        # Longer returns help with choices. With levels, old decisions in them mislead the actor.
+        usual = 1 if any(group.actions.levels for group in self.policy.spec.groups) else 5
+        n_step = usual if params.n_step == "auto" else params.n_step
+        self.sample = Sampler(team.live, params.batch, n_step, sequence, params.reward_scale)
         online = torch.nn.ModuleDict({name: team.networks[name] for name in targeted})
         # Only the weights lag behind: the input statistics are shared.
         shared = [*online.buffers(), self.policy.senses, self.policy.spec]
