@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: run test check reproduce install
+.PHONY: run test check bench reproduce install
 
 run: $(READY)  ## train MAPPO chasers against a DQN prey
 	$(BIN)/marl-run env=tag team=mappo team@blue=dqn
@@ -15,6 +15,9 @@ check: $(READY)  ## lint, format, types and layers
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(READY)  ## speed and memory; ARGS go to benchmarks/speed.py
+	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 reproduce: $(READY)  ## the standard learners beside published results; over an hour on two cores
 	$(BIN)/python benchmarks/reproduce.py

@@ -5,6 +5,8 @@ import os
 import shlex
 import subprocess
 import sys
+import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,24 @@ COMMAND = Path(sys.executable).with_name("marl-run")
 UNSEEN = 1000  # added to the seed of a test
 
 
+def execute(command: list[str], folder: Path | None = None) -> tuple[str, float]:
+    """What it prints, and the peak megabytes of its largest process. Or a `RuntimeError`."""
+    with (
+        tempfile.TemporaryFile("w+") as errors,
+        subprocess.Popen(
+            command, cwd=folder, stdout=subprocess.PIPE, stderr=errors, text=True
+        ) as process,
+    ):
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            errors.seek(0)
+            raise RuntimeError(errors.read().strip())
+    return output, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
 def marl_run(line: str, folder: Path) -> dict[str, Any]:
-    """The run's summary, with its peak memory as `megabytes`. Raises `RuntimeError` if it fails.
+    """The run's summary, with its peak memory as `megabytes` and the command's seconds as `wall`.
 
     If the folder holds a run, that is resumed, unless it has finished.
     """
@@ -24,19 +42,10 @@ def marl_run(line: str, folder: Path) -> dict[str, Any]:
         if (known := json.loads(summary.read_text()))["status"] == "finished":
             return known
         command = [str(COMMAND), f"resume='{folder.resolve()}'"]
-    with subprocess.Popen(
-        command,
-        cwd=ROOT / "docs" / "examples",
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-    ) as process:
-        errors = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(errors.strip())
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return json.loads(summary.read_text()) | {"megabytes": megabytes}
+    began = time.perf_counter()
+    _, megabytes = execute(command, ROOT / "docs" / "examples")
+    measured = {"megabytes": megabytes, "wall": time.perf_counter() - began}
+    return json.loads(summary.read_text()) | measured
 
 
 def evaluate(run: Path, line: str, seed: int, folder: Path) -> dict[str, Any]:

@@ -1,35 +1,120 @@
-"""Times the batched workload. Run nothing else beside it.
+"""Times workloads and peers in turn, and gives medians and ratios. Run nothing else beside it.
 
-python benchmarks/speed.py [KEY=VALUE ...]
+python benchmarks/speed.py [GROUP ...] [--rounds 3] [--peer NAME=COMMAND ...] [--set KEY=VALUE ...]
+
+A peer's command prints its rate on its last line. With {copies} in it, it is run beside the group
+`batched`, for each number of copies. With {learner}, it is run beside `dqn` and `sac`.
 """
 
+import argparse
+import json
 import shlex
-import statistics
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
+from typing import NamedTuple
 
-from command import marl_run
+from command import ROOT, execute, marl_run
+from workloads import GROUPS, MEGAFLOP, PEERS, RATIOS, SCALINGS, Workload
 
-WORKLOAD = (
-    "env=spread team=ippo team.agent_id=false team.hidden=[64,64] team.activation=tanh "
-    "team.rollout=128 team.epochs=4 team.minibatches=4 flow.test_episodes=0 device=cpu"
-)
-STEPS = {256: 655_360, 16: 204_800}  # by the number of copies
-REPEATS = 3
+
+class Figure(NamedTuple):
+    rate: float
+    megabytes: float  # at the peak, in the largest process
+    time: dict[str, float]  # seconds, by activity
+
+
+def measure(workload: Workload, overrides: list[str]) -> Figure:
+    if workload.by != "marl-run":
+        bare = [sys.executable, str(ROOT / "benchmarks" / "bare.py")] * (workload.by == "bare")
+        output, megabytes = execute(bare + shlex.split(workload.line))
+        return Figure(float(output.split()[-1]), megabytes, {})
+    line = f"{workload.line} flow.test_episodes=0 flow.checkpoint_every=0 device=cpu"
+    with tempfile.TemporaryDirectory() as scratch:
+        run = marl_run(f"{line} {shlex.join(overrides)}", Path(scratch))
+        last = json.loads(Path(scratch, "metrics.jsonl").read_text().splitlines()[-1])
+    rate = run["steps_per_second"]
+    if workload.unit == "updates/s":
+        rate = last["train/red/updates"] / run["time"]["learning"]
+    elif workload.unit == "runs/min":
+        rate = 60 / run["wall"]
+    return Figure(rate, run["megabytes"], run["time"])
+
+
+def report(workloads: dict[str, Workload], found: dict[str, list[Figure]]) -> None:
+    print("| Workload | Median | Range | Peak memory | Time |\n|---|---|---|---|---|")
+    for name, figures in found.items():
+        rates, typical = [own.rate for own in figures], sorted(figures)[len(figures) // 2]
+        shares = ((key, spent / sum(typical.time.values())) for key, spent in typical.time.items())
+        cells = [
+            name,
+            f"{_shown(median(rates))} {workloads[name].unit}",
+            f"{_shown(min(rates))} to {_shown(max(rates))}",
+            f"{max(own.megabytes for own in figures):,.0f} MB",
+            ", ".join(f"{key} {share:.0%}" for key, share in shares if share >= 0.005),
+        ]
+        print(f"| {' | '.join(cells)} |")
+
+
+def compare(ratios: list[tuple[str, str]], found: dict[str, list[Figure]]) -> None:
+    rate = {name: median(own.rate for own in figures) for name, figures in found.items()}
+    memory = {name: max(own.megabytes for own in figures) for name, figures in found.items()}
+    print("\n| Ratio of medians | |\n|---|---|")
+    if "matrix" in rate:
+        rate["the limit"] = rate["matrix"] * 1000 / MEGAFLOP
+    for ours, theirs in ratios:
+        if ours in rate and theirs in rate:
+            print(f"| {ours} to {theirs} | {rate[ours] / rate[theirs]:.2f} |")
+    for small, large, agents in SCALINGS:
+        if {small, large, "idle"} <= rate.keys():  # a rollout of `large` is ten times the size
+            grown = (memory[large] - memory["idle"]) / (memory[small] - memory["idle"]) / 10
+            slowed = rate[small] / rate[large] / agents
+            print(f"| time per agent-step, {large} to {small} | {slowed:.2f} |")
+            print(f"| memory per agent-step, {large} to {small} | {grown:.2f} |")
+
+
+def _shown(rate: float) -> str:
+    return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
 
 
 def main() -> None:
-    for copies, steps in STEPS.items():
-        line = f"{WORKLOAD} flow.envs={copies} flow.steps={steps} {shlex.join(sys.argv[1:])}"
-        with tempfile.TemporaryDirectory() as scratch:
-            runs = [marl_run(line, Path(scratch, str(repeat))) for repeat in range(REPEATS)]
-        speeds = [run["steps_per_second"] for run in runs]
-        print(
-            f"{copies} copies: median {statistics.median(speeds):,.0f} steps/s "
-            f"({min(speeds):,.0f} to {max(speeds):,.0f}), "
-            f"peak {max(run['megabytes'] for run in runs):,.0f} MB"
-        )
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("groups", nargs="*", default=list(GROUPS), help=", ".join(GROUPS))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--peer", action="append", default=[], metavar="NAME=COMMAND")
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for our runs")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.groups) - set(GROUPS):
+        parser.error(f"there is no group {unknown.pop()}; choose from {', '.join(GROUPS)}")
+    if arguments.rounds < 1:
+        parser.error("--rounds should be at least 1")
+    peers = [peer.partition("=")[::2] for peer in arguments.peer]
+    for name, command in peers:
+        if not any(mark in command for mark, _ in PEERS.values()):
+            parser.error(f"--peer {name} should be NAME=COMMAND, with {{copies}} or {{learner}}")
+
+    workloads, ratios = {}, list(RATIOS)
+    for ours, workload in (row for group in arguments.groups for row in GROUPS[group].items()):
+        workloads[ours] = workload
+        mark, value = PEERS.get(ours, (None, None))
+        for name, command in peers:
+            if mark and mark in command:  # each is timed right after ours
+                theirs = f"{name} {value}"
+                workloads[theirs] = Workload(command.replace(mark, value), workload.unit, "peer")
+                ratios.append((ours, theirs))
+    found: dict[str, list[Figure]] = {name: [] for name in workloads}
+    for turn in range(1, arguments.rounds + 1):
+        for name, workload in workloads.items():
+            try:
+                found[name].append(measure(workload, arguments.set))
+            except (OSError, RuntimeError, ValueError, IndexError) as error:
+                sys.exit(f"{name} has given no rate: {error}")
+            print(f"Round {turn}, {name}: {_shown(found[name][-1].rate)}", file=sys.stderr)
+    report(workloads, found)
+    compare(ratios, found)
 
 
 if __name__ == "__main__":

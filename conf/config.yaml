@@ -19,7 +19,7 @@ defaults:
 
 seed: 0         # of everything that is random
 device: auto    # auto, cpu or cuda
-threads: 1      # of torch; results repeat exactly only at an equal count
+threads: auto   # of torch; auto: one, with the same results, and PPO also uses spare cores
 
 hydra:
   output_subdir: null   # marl-run writes .hydra/ itself, once it knows that the folder is free

@@ -1,9 +1,9 @@
 """Stands between a game and its teams: splits by team, merges the actions, resets the copies."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,11 @@ from runner.core.limits import time_limit
 from runner.core.options import GameOptions
 from runner.core.protocols import Game
 from runner.core.share import Share
-from runner.core.trees import Array, Tree, tree_leaves, widen
+from runner.core.stopwatch import Stopwatch
+from runner.core.trees import Array, Tree, every, some, tree_leaves, tree_map, widen
 from runner.core.view import Move, Outcome, View
 from runner.data.episodes import Episodes, InfoFigure, Tally
+from runner.games.outside import OutsideGame
 from runner.games.workers import Workers
 from runner.hosts.protocol import Host
 
@@ -42,18 +44,27 @@ class Platform:
         infos: Sequence[InfoFigure] = (),
         test: bool = False,
         timeout: float | None = None,
+        recorder: Callable[[Mapping[str, Move], Array], None] | None = None,
     ) -> None:
+        self.recorder = recorder
+        self._with_state = bool(recorder) or any(host.traits.reads_state for host in hosts.values())
         self.timeout = None if isinstance(game, Workers) else timeout  # workers time themselves
         self.game, self.options, self.hosts, self.test = game, options, hosts, test
+        if isinstance(game, OutsideGame | Workers) and not self._with_state:
+            game.skip_state()
+        self._watches = {name: () if test else host.traits.watches for name, host in hosts.items()}
+        self._watched = {other for watches in self._watches.values() for other in watches}
         self.shares = {name: Share(game.spec, host.spec) for name, host in hosts.items()}
         columns = {name: share.columns for name, share in self.shares.items()}
         self.tally = Tally(copies, columns, options.verdict, infos)
         self.live = np.ones(copies, bool)
         self.parked = np.zeros(copies, bool)
         self.aligned = False
-        self.recorder: Callable[[Mapping[str, Move], Array], None] | None = None
-        self._watches = {name: () if test else host.traits.watches for name, host in hosts.items()}
-        self._watched = {other for watches in self._watches.values() for other in watches}
+        self.stopwatch = Stopwatch()
+        self._actions = [
+            group.actions.blank(copies, len(group.agents)) for group in game.spec.groups
+        ]
+        self._remote = any(host.remote for host in hosts.values())
         self._has_cut = False
         self._view: View | None = None
         self._views: dict[str, View] = {}
@@ -63,18 +74,20 @@ class Platform:
         if self._view is None:
             self.reset(clock)
         assert self._view is not None
+        lap = self.stopwatch.lap
         for name, host in self.hosts.items():
             host.ask(self._views[name], clock)
-        actions = self._merge({name: host.answer() for name, host in self.hosts.items()}, clock)
+            lap("waiting" if host.remote else "acting")
+        answers = {name: host.answer() for name, host in self.hosts.items()}
+        lap("waiting" if self._remote else "acting")
+        actions = self._merge(answers, clock)
         # Taken before the step, because a game may reuse its arrays.
         seen = {
             name: (share.view(self._view), share.actions(actions))
             for name, share in self.shares.items()
             if self.recorder or name in self._watched
         }
-        with _in_game(clock), time_limit(self.timeout):
-            outcome = check_outcome(self.game.step(actions, self.live), self.game.spec, self.live)
-        outcome, cut = self._settle(outcome)
+        outcome, cut = self._settle(self._in_game(clock, self.live, actions))
         self._check_numbers(outcome.view, outcome.view.alive, outcome.reward, clock)
         moves = {name: Move(*own, self.shares[name].outcome(outcome)) for name, own in seen.items()}
         if self.recorder:
@@ -84,25 +97,28 @@ class Platform:
             if watches := self._watches[name]:
                 own = replace(own, others={other: moves[other] for other in watches})
             self._views[name] = own.view
+            lap("platform")
             host.observe(own)
+            lap("learning" if host.traits.learns and not host.remote else "platform")
         episodes = self.tally.add(outcome, cut)
-        if not (self.game.spec.endless or self._has_cut) and cut.any():
+        if not (self.game.spec.endless or self._has_cut) and some(cut):
             self._has_cut = True
             log.warning(
                 "An episode was cut at env.max_steps=%s. The figure cut_rate says how many are.",
                 self.options.max_steps,
             )
         self._advance(outcome, clock)
+        lap("platform")
         return episodes
 
     def reset(self, clock: Clock, live: Array | None = None) -> None:
         """Begin a new episode in every copy. Only those in `live[E]` will play it."""
-        every = np.ones_like(self.live)
-        self.live, self.parked = every if live is None else live, ~every
-        self.tally.clear(every)
-        view = self._restart(every, clock)
+        rows = np.ones_like(self.live)
+        self.live, self.parked = rows if live is None else live, ~rows
+        self.tally.clear(rows)
+        view = self._restart(rows, clock)
         alive = view.alive & self.live[:, None]
-        self._show(replace(view, acts=view.acts & alive, alive=alive), every)
+        self._show(replace(view, acts=view.acts & alive, alive=alive), rows)
 
     def carry_on(self) -> None:
         """Call this after the kept attributes were restored."""
@@ -117,32 +133,35 @@ class Platform:
 
     def _merge(self, answers: Mapping[str, Tree], clock: Clock) -> Tree:
         assert self._view is not None
-        spec, copies = self.game.spec, len(self.live)
-        merged = [group.actions.blank(copies, len(group.agents)) for group in spec.groups]
+        merged = tree_map(np.empty_like, self._actions)  # every agent is in a team
         for name, actions in answers.items():
             try:
                 self.shares[name].put_actions(actions, self._view, merged)
             except InvalidActionError as error:
                 raise RunError(f"Team {name} at step {clock.steps:,}: {error}.") from None
-        return spec.join(merged)
+        return self.game.spec.join(merged)
 
     def _settle(self, outcome: Outcome) -> tuple[Outcome, Array]:
         """Apply `env.max_steps`, end every agent of a finished copy, and mute the idle copies."""
-        live, limit = self.live[:, None], self.options.max_steps or np.inf
-        cut = self.live & ~outcome.done & (self.tally.length + 1 >= limit)
-        done = (outcome.done | cut) & self.live
-        terminated = outcome.terminated & live
-        truncated = (outcome.truncated & live) | (done[:, None] & ~terminated)
-        alive = outcome.view.alive & live & ~terminated
-        acts, first = outcome.view.acts & alive, np.zeros_like(done)
-        view = replace(outcome.view, acts=acts, alive=alive, first=first, test=self.test)
-        reward = np.where(live, outcome.reward, 0.0)
+        view, reward, done = outcome.view, np.asarray(outcome.reward, float), outcome.done
+        terminated, truncated, alive = outcome.terminated, outcome.truncated, view.alive.copy()
+        cut = self.tally.length >= (self.options.max_steps or np.inf) - 1
+        if some(cut) or some(done) or some(terminated) or not every(self.live):
+            live = self.live[:, None]
+            cut &= self.live & ~done
+            done = (done | cut) & self.live
+            terminated = terminated & live
+            truncated = (truncated & live) | (done[:, None] & ~terminated)
+            alive &= live & ~terminated
+            reward = np.where(live, reward, 0.0)
+        state, first = view.state if self._with_state else None, np.zeros(len(done), bool)
+        view = View(view.obs, view.acts & alive, alive, view.legal, state, first, self.test)
         return Outcome(view, reward, terminated, truncated, done, outcome.info), cut
 
     def _advance(self, outcome: Outcome, clock: Clock) -> None:
         """Go from the view before any reset to the one that the teams act on."""
         view = self._view = outcome.view
-        if not (outcome.done.any() or outcome.truncated.any()):
+        if not (some(outcome.done) or some(outcome.truncated)):
             return
         self.live = self.live & ~(outcome.done & (self.parked | self.aligned))
         first = outcome.done & self.live
@@ -158,10 +177,27 @@ class Platform:
         self._show(replace(view, acts=acts, alive=alive), first)
 
     def _restart(self, rows: Array, clock: Clock) -> View:
-        with _in_game(clock), time_limit(self.timeout):
-            view = check_view(self.game.reset(rows), self.game.spec, len(rows))
+        view = self._in_game(clock, rows)
+        view = view if self._with_state else replace(view, state=None)
         self._check_numbers(view, view.alive & rows[:, None], None, clock)
         return view
+
+    def _in_game(self, clock: Clock, rows: Array, *actions: Tree) -> Any:
+        """Step the game, or without actions reset it. Say when it broke the rules, or raised."""
+        game = self.game
+        self.stopwatch.lap("platform")
+        try:
+            with time_limit(self.timeout):
+                given: Any = game.step(actions[0], rows) if actions else game.reset(rows)
+            self.stopwatch.lap("games", game.waited if isinstance(game, Workers) else 0.0)
+            if actions:
+                return check_outcome(given, game.spec, rows)
+            return check_view(given, game.spec, len(rows))
+        except RunError as error:
+            raise RunError(f"Step {clock.steps:,}: {error}") from None
+        except Exception as error:
+            error.add_note(f"In the game, at step {clock.steps:,}.")
+            raise
 
     def _show(self, view: View, first: Array) -> None:
         self._view = view = replace(view, first=first, test=self.test)
@@ -176,7 +212,7 @@ class Platform:
             found += [("observation", group.columns, array) for array in tree_leaves(obs)]
         found += [("state", (), array) for array in tree_leaves(view.state)]
         for what, columns, array in found:
-            if array is None or array.dtype.kind != "f" or np.isfinite(array).all():
+            if array is None or array.dtype.kind != "f" or every(np.isfinite(array)):
                 continue
             wrong = ~np.isfinite(array)
             if what != "reward":
@@ -194,15 +230,3 @@ class Platform:
             raise RunError(
                 f"Step {clock.steps:,}: the game gave {array[tuple(where)]} in the {what}{whose}."
             )
-
-
-@contextmanager
-def _in_game(clock: Clock) -> Iterator[None]:
-    """Say at which step a game broke the rules, or raised."""
-    try:
-        yield
-    except RunError as error:
-        raise RunError(f"Step {clock.steps:,}: {error}") from None
-    except Exception as error:
-        error.add_note(f"In the game, at step {clock.steps:,}.")
-        raise

@@ -15,8 +15,9 @@ from runner.core.observations import Encoded, ObservationCodec
 from runner.core.protocols import Mode
 from runner.core.ranges import Positive
 from runner.core.spec import Group
-from runner.core.trees import Tree
+from runner.core.trees import Array, Tree
 from runner.data.senses import Chosen, Seen
+from runner.nets.categorical import draw, places, softmax
 from runner.nets.distribution import Beta, Composite, Gaussian, Levels, Table, best_only
 from runner.nets.network import Network
 from runner.nets.normalizer import Normalizer
@@ -40,15 +41,26 @@ class StochasticActor(Actor):
         super().__init__()
         actions = group.actions
         beta = actions.bounded & (params.distribution == "beta")
-        self.table = Table(actions)
+        self.table, self.discrete = Table(actions), not actions.levels
         self.gaussians, self.betas = (np.flatnonzero(kind).tolist() for kind in (~beta, beta))
         self.sizes = [actions.width, len(self.gaussians), len(self.betas), len(self.betas)]
         self.network = Network([codec], sum(self.sizes), len(group.agents), params, 0.01)
         shape = self.network.sets, len(self.gaussians)
         self.log_std = nn.Parameter(torch.full(shape, math.log(params.initial_std)))
 
+    def act(
+        self, seen: Seen, agent: Array, rng: np.random.Generator, mode: Mode, device: str
+    ) -> tuple[Chosen, Tree]:
+        if not self.quick:
+            return super().act(seen, agent, rng, mode, device)
+        scores = self.network.scores(seen.obs.features, agent)
+        p, log_p = softmax(scores, seen.legal, self.table.shape[0])
+        picks = log_p.argmax(1) if mode == "greedy" else draw(p, rng)
+        log_prob = np.add.reduce(log_p.take(places(picks, p.shape)))
+        return Chosen(picks.T, np.empty((len(agent), 0), np.float32), log_prob), None
+
     def forward(self, outputs: Tensor, legal: Tree, agent: Tensor) -> Composite:
-        if not (self.gaussians or self.betas):
+        if self.discrete:
             return Composite(self.table(outputs, legal), [])
         scores, mean, alpha, beta = outputs.split(self.sizes, 1)
         parts: list[tuple[list[int], Levels]] = []
@@ -97,5 +109,10 @@ class Critic(nn.Module):
         images = tuple(image for part in given for image in part.images)
         return Encoded(torch.cat([part.features for part in given], 1), images)
 
+    @torch.no_grad()
     def forward(self, inputs: Encoded, agent: Tensor) -> Tensor:
+        if layers := self.network.written_out:
+            return self.values.undo(
+                torch.from_numpy(layers.forward(inputs.features.numpy().T)[-1][0])
+            )
         return self.values.undo(self.network(inputs, agent)[0])[:, 0]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from runner.algorithms.neural import Actor, NeuralPolicy
@@ -14,7 +15,7 @@ from runner.data.books import Play, Scene
 from runner.data.chains import enough, follow, look_ahead, pack
 from runner.data.replay import Replay
 from runner.data.senses import Seen
-from runner.nets.network import tensors
+from runner.nets.devices import tensors
 
 
 class Thought(NamedTuple):
@@ -54,7 +55,7 @@ class Batch:
     discount: Tensor  # [N, 1]
     next: Scene
     next_others: Tree  # like `chosen.others`
-    weight: Tensor  # [N, 1]: makes up for how often a decision is drawn
+    weight: Tree  # [N, 1]: makes up for how often a decision is drawn; None if all are alike
     _told: dict[int, list[Thought]] = field(default_factory=dict)  # the story, by who has read it
 
     def think(self, actors: Sequence[Actor], ahead: bool = False) -> list[Thought]:
@@ -68,6 +69,11 @@ class Batch:
             lambda rows: rows.view(length, -1).index_select(0, places).view(-1, rows.shape[1]),
             self._told[id(actors)],
         )
+
+    def loss(self, error: Tensor) -> Tensor:
+        """The weighted mean square of `error[N, ...]`."""
+        square = error * error
+        return (square if self.weight is None else square.flatten(1) * self.weight).mean()
 
     def _through(
         self, actors: Sequence[Actor], scene: Scene, agents: list[Tensor], sizes: list[int]
@@ -98,12 +104,15 @@ class Sampler(NamedTuple):
         chains = follow(replay.draw(self.size, rng), replay.successor, self.sequence or self.n_step)
         chains = enough(chains, self.size) if self.sequence else chains
         # What follows a random action says nothing of the greedy policy (Watkins 1989).
-        joins = (chains >= 0) & ~stored.chosen.strayed[chains]
-        reward, discount = gather((stored.reward, stored.discount), chains)
-        returns = look_ahead(reward, discount, joins, self.n_step)
-        cells = np.nonzero(chains[: None if self.sequence else 1] >= 0)
+        real = chains >= 0
+        reward, discount, strayed = gather(
+            (stored.reward, stored.discount, stored.chosen.strayed), chains
+        )
+        returns = look_ahead(reward, discount, real & ~strayed, self.n_step)
+        cells = real.nonzero() if self.sequence else (0, slice(None))
         rows, (reward, discount, time) = chains[cells], take(returns, cells)
-        last = chains[time, cells[1]]
+        columns = np.arange(chains.shape[1])[cells[1]]
+        last = chains[time, columns]
 
         chosen, next_others = gather(stored.chosen, rows), None
         if isinstance(chosen, Play):
@@ -122,7 +131,7 @@ class Sampler(NamedTuple):
             discount[:, None],
             scene_of(gather(after, last)),
             next_others,
-            replay.importance(chains[0], correction)[cells[1], None],
+            replay.importance(chains[0], correction)[columns, None] if replay.priority else None,
         )
         story = self._story(stored, groups, chains, time) if self.sequence else None
         agents = self._agents(stored, groups, rows)
@@ -137,10 +146,10 @@ class Sampler(NamedTuple):
             gather(stored.seen, chains[0]),
             gather(_forgetting(stored.next), rows[sizes[0] :]),
         )
-        scene = scene_of(tree_map(_then, first, later))
+        scene = scene_of(tree_map(_then, *tensors((first, later), self.policy.device)))
         times, columns = np.nonzero(chains >= 0)
         where = places[times, columns], places[last + 1, columns]
-        scene, where = tensors((scene, where), self.policy.device)
+        where = tensors(where, self.policy.device)
         return Story(scene, self._agents(stored, groups, rows), sizes, *where)
 
     def _agents(self, stored: Decisions, groups: list[int], rows: Array) -> list[Tensor]:
@@ -150,15 +159,15 @@ class Sampler(NamedTuple):
         return [self.policy.agents(groups[0], stored.lane[rows])]
 
 
-def _forgetting(seen: Seen | Scene) -> Seen | Scene:
+def _forgetting(seen: Tree) -> Tree:
     """Only the start of a chain needs its memory, which is most of a row."""
     if isinstance(seen, Seen):
-        return seen._replace(memory=None)
-    return seen._replace(groups=[own._replace(memory=None) for own in seen.groups])
+        return seen if seen.memory is None else seen._replace(memory=None)
+    return seen._replace(groups=list(map(_forgetting, seen.groups)))
 
 
-def _then(first: Array, later: Array | None) -> Array:
-    return first if later is None else np.concatenate([first, later])
+def _then(first: Tensor, later: Tensor | None) -> Tensor:
+    return first if later is None else torch.cat([first, later])
 
 
 def scene_of(seen: Seen | Scene) -> Scene:

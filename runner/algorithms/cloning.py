@@ -24,8 +24,8 @@ from runner.core.spec import Group
 from runner.core.trees import Tree, take
 from runner.data.chains import enough, follow, pack
 from runner.data.rollout import Traces, concatenate
-from runner.nets.network import tensors
-from runner.nets.optimizer import Optimizer
+from runner.nets.devices import stow, tensors
+from runner.nets.optimizer import Optimizer, gradients
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class CloningLearner:
         while self.gathered:
             index, closed = self.gathered.popitem()
             rows = concatenate(closed)
-            self.data[index] = rows, Traces(rows.lane, rows.ends)
+            self.data[index] = stow(rows, self.policy.device), Traces(rows.lane, rows.ends)
             self.memories.setdefault(index, rows.seen.memory)
         if not self.pace.given:
             for index, (rows, _) in self.data.items():
@@ -90,8 +90,8 @@ class CloningLearner:
 
     def _update(self, clock: Clock) -> Figures:
         loss, lr = torch.stack(list(map(self._loss, self.data))).mean(), self.params.lr(clock)
-        loss.backward()
-        self.optimizer.step(lr, self.params.max_grad_norm(clock))
+        found = gradients(loss, self.optimizer.parameters)
+        self.optimizer.step(found, lr, self.params.max_grad_norm(clock))
         return {"policy_loss": loss.item(), "lr": lr}
 
     def _loss(self, index: int) -> Tensor:

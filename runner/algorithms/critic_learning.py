@@ -7,7 +7,8 @@ A central critic (Lowe et al. 2017) also reads the state and the teammates' acti
 has its own reward and its own value, and improves its action against what the others now do.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from statistics import fmean
 from typing import Any
 
@@ -23,7 +24,7 @@ from runner.core.observations import Encoded
 from runner.core.protocols import Figures
 from runner.core.trees import Tree, tree_map
 from runner.data.books import Scene
-from runner.nets.optimizer import Optimizer
+from runner.nets.optimizer import Optimizer, gradients, total
 
 
 class CriticLearner(OffPolicyLearner):
@@ -44,55 +45,72 @@ class CriticLearner(OffPolicyLearner):
 
     def step(self, batches: Sequence[Batch], clock: Clock) -> tuple[Figures, list[Tensor]]:
         settings = self.params.lr(clock), self.params.max_grad_norm(clock)
-        improving = self.updates % self.params.actor_every == 0
+        improving, recurrent = self.updates % self.params.actor_every == 0, self.params.recurrent
         errors, losses, later, figures = [], [], [], []
         for batch in batches:
             with torch.set_grad_enabled(improving):
-                thoughts = batch.think(self.actors) if improving or self.params.recurrent else None
+                thoughts = batch.think(self.actors) if improving or recurrent else None
             inputs = self._inputs(batch, batch.now, thoughts)
             pairs = zip(batch.groups, batch.chosen.groups, strict=True)
             deeds = [Deed(self.actors[i].one_hot(own.picks), own.levels) for i, own in pairs]
-            value = self._values(self.critics, batch, batch.now, inputs, deeds, batch.chosen.others)
-            error = _going(value - self._wanted(batch)[..., None], batch.now)
+            given = batch.now, inputs, deeds, batch.chosen.others
+            value = _by_decision(batch, self._values(self.critics, batch, *given))
+            error = _going(value - self._wanted(batch), batch.now)
             errors.append(error)
-            losses.append((batch.weight[..., None] * error.square()).mean())
-            figures.append({"value_loss": losses[-1], "q": value.mean()})
-            later.append((batch, thoughts, tree_map(Tensor.detach, inputs)))
-        torch.stack(losses).sum().backward(retain_graph=self.params.recurrent)
-        self.optimizers[0].step(*settings)
+            losses.append(batch.loss(error))
+            figures.append({"value_loss": losses[-1], "q": value.detach().mean()})
+            later.append(
+                (batch, thoughts, tree_map(Tensor.detach, inputs) if recurrent else inputs)
+            )
+        of_critics, of_actors = self.optimizers
+        # The critics read the actors' memory, which their errors train too.
+        trained = of_critics.parameters + of_actors.parameters * (recurrent and improving)
+        found = gradients(reduce(torch.add, losses), trained, retain=recurrent)
+        of_critics.step(found, *settings)
         if improving:
-            for own, given in zip(figures, later, strict=True):
-                own |= self._actor_figures(*given)
-            loss = torch.stack([own.pop("loss") for own in figures]).sum()
-            loss.backward(inputs=self.optimizers[1].parameters)
-            self.optimizers[1].step(*settings)
+            for own, noted in zip(figures, later, strict=True):
+                own |= self._actor_figures(*noted)
+            loss = reduce(torch.add, [own.pop("loss") for own in figures])
+            of_actors.step(total([found, gradients(loss, of_actors.parameters)]), *settings)
         names = dict.fromkeys(name for own in figures for name in own)
         return {n: fmean(own[n].item() for own in figures if n in own) for n in names}, errors
 
     @torch.no_grad()
     def _wanted(self, batch: Batch) -> Tensor:
-        """The critics' targets `[N, W]`."""
+        """The critics' targets `[N, W, 1]`."""
         policy = self.targets.policy if self.lagging else self.policy
         ahead = batch.think(policy.actors, ahead=True)
         proposals = self._propose(batch, batch.next, ahead, target=True)
         inputs, deeds = self._inputs(batch, batch.next, ahead), [own.deed for own in proposals]
-        critics = self.targets["critics"]
-        value = self._values(critics, batch, batch.next, inputs, deeds, batch.next_others).amin(2)
-        value += _joined(batch, batch.next, [own.bonus for own in proposals])
-        return batch.reward + batch.discount * _going(value, batch.next)
+        given = batch.next, inputs, deeds, batch.next_others
+        values = [own.amin(1) for own in self._values(self.targets.critics, batch, *given)]
+        for value, own, seen in zip(values, proposals, batch.next.groups, strict=True):
+            if own.bonus is not None:
+                value += own.bonus if seen.acts is None else own.bonus * seen.acts
+        ahead_value = _going(_by_decision(batch, values), batch.next)
+        return batch.reward.unsqueeze(2).addcmul(batch.discount.unsqueeze(2), ahead_value)
 
     def _actor_figures(self, batch: Batch, thoughts: Any, inputs: Any) -> dict[str, Tensor]:
         """Means over the agents that act. `loss` is what the actors minimise."""
         scene, proposals = batch.now, self._propose(batch, batch.now, thoughts, target=False)
-        deeds, count = [own.deed for own in proposals], 1 if self.lagging else None
-        value = self._values(self.critics, batch, scene, inputs, deeds, batch.chosen.others, count)
-        acts = _joined(batch, scene, [1.0] * len(deeds))
-        bonus = _joined(batch, scene, [own.bonus for own in proposals])
-        rows = {"policy_loss": -(acts * value.amin(2) + bonus)}
-        rows["loss"] = rows["policy_loss"] + _joined(batch, scene, [own.loss for own in proposals])
-        for name in dict.fromkeys(name for own in proposals for name in own.figures):
-            rows[name] = _joined(batch, scene, [own.figures.get(name, 0.0) for own in proposals])
-        return {name: values.sum() / acts.sum() for name, values in rows.items()}
+        deeds, twins = [own.deed for own in proposals], 1 if self.lagging else None
+        values = self._values(self.critics, batch, scene, inputs, deeds, batch.chosen.others, twins)
+        acts = [seen.acts for seen in scene.groups]
+        count = sum(own.sum() for own in acts) if self.joint else len(batch.rows)
+
+        def mean(rows: Iterable[Tree]) -> Tree:
+            pairs = ((x, own) for x, own in zip(rows, acts, strict=True) if x is not None)
+            sums = [(x if own is None else x * own).sum() for x, own in pairs]
+            return reduce(torch.add, sums) / count if sums else 0
+
+        lowest = [own.amin(1) for own in values]
+        pairs = zip(lowest, proposals, strict=True)
+        gain = mean(value if own.bonus is None else value + own.bonus for value, own in pairs)
+        figures = {"loss": mean(own.loss for own in proposals) - gain}
+        with torch.no_grad():
+            names = dict.fromkeys(name for own in proposals for name in own.figures)
+            figures |= {name: mean(own.figures.get(name) for own in proposals) for name in names}
+            return figures | {"policy_loss": -gain}
 
     def _propose(
         self, batch: Batch, scene: Scene, thoughts: Sequence[Thought], target: bool
@@ -118,8 +136,8 @@ class CriticLearner(OffPolicyLearner):
         deeds: Sequence[Deed],
         others: Tree,
         count: int | None = None,
-    ) -> Tensor:
-        """`[N, W, twins]`. An agent's value has a gradient for its own action alone."""
+    ) -> list[Tensor]:
+        """`[R, twins]` for each group. An agent's value has a gradient for its own action alone."""
         everyone, decisions = None, len(batch.rows)
         if self.joint:
             pairs = zip(deeds, scene.groups, strict=True)
@@ -127,21 +145,17 @@ class CriticLearner(OffPolicyLearner):
             flat = [torch.cat(deed[:2], 1).detach().view(decisions, -1) for deed in deeds]
             everyone = torch.cat(flat if others is None else [*flat, others], 1)
         parts = zip(batch.groups, inputs, batch.agents, deeds, strict=True)
-        values = [critics[index](*given, everyone, count) for index, *given in parts]
-        return torch.cat([own.view(decisions, -1, own.shape[1]) for own in values], 1)
+        return [critics[index](*given, everyone, count) for index, *given in parts]
 
 
-def _joined(batch: Batch, scene: Scene, values: Sequence[Tensor | float]) -> Tensor:
-    """`[N, W]`, from the rows of each group, with 0 for the agents that do not act."""
-    parts = []
-    for value, seen in zip(values, scene.groups, strict=True):
-        acts = torch.ones_like(batch.discount[:, 0]) if seen.acts is None else seen.acts
-        parts.append((value * acts).view(len(batch.rows), -1))
-    return torch.cat(parts, 1)
+def _by_decision(batch: Batch, values: Sequence[Tensor]) -> Tensor:
+    """`[N, W, X]`, from the rows `[R, X]` or `[R]` of each group."""
+    parts = [own.view(len(batch.rows), own.shape[0] // len(batch.rows), -1) for own in values]
+    return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
 
 
 def _going(values: Tensor, scene: Scene) -> Tensor:
-    """`values[N, W, ...]`, with 0 for the agents that are terminated."""
+    """`values[N, W, X]`, with 0 for the agents that are terminated."""
     if scene.ended is None:
         return values
-    return values * ~scene.ended.view(*scene.ended.shape, *[1] * (values.ndim - 2))
+    return values * ~scene.ended.unsqueeze(2)

@@ -56,6 +56,7 @@ class NeuralTeam(ABC, Generic[N]):
         self.context, self.params = context, params
         spec = context.spec
         self.senses = Senses(spec, params.image_side, critic if context.learn else "local")
+        self.reads_state = bool(self.senses.state_codecs)
         with seeded(context.rng):
             actors = list(map(self.make_actor, spec.groups, self.senses.codecs))
             share_across([actor.network for actor in actors], params)

@@ -2,23 +2,32 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from runner.core.protocols import Choice, Mode
-from runner.core.trees import Array, Tree, take, tree_map
+from runner.core.trees import Array, Tree, every, gather, some, tree_map
 from runner.core.view import View
 from runner.data.senses import Chosen, Seen, Senses
-from runner.nets.network import Network, tensors
+from runner.nets.devices import tensors
+from runner.nets.distribution import Table
+from runner.nets.network import Network
 
 
 class Actor(nn.Module, ABC):
     """Chooses for the agents of one group. `agent[N]` says whose row each of `seen` is."""
 
     network: Network
+    table: Table
+    discrete = True  # whether its actions have no levels
+
+    @cached_property
+    def quick(self) -> bool:
+        """Whether its choices fit `nets.categorical`, and its network can be written out."""
+        return self.discrete and not self.table.ragged and self.network.written_out is not None
 
     @property
     def memory_size(self) -> int:
@@ -27,6 +36,14 @@ class Actor(nn.Module, ABC):
     def outputs(self, seen: Seen, agent: Tensor, sizes: Sequence[int] = ()) -> tuple[Tensor, Tree]:
         inputs = self.network.prepare(seen.obs, agent)
         return self.network(inputs, agent, seen.memory, sizes, seen.acts)
+
+    def act(
+        self, seen: Seen, agent: Array, rng: np.random.Generator, mode: Mode, device: str
+    ) -> tuple[Chosen, Tree]:
+        """`step`, from and to numpy."""
+        with torch.inference_mode():
+            seen, whose = tensors((seen._replace(state=None), agent), device)
+            return tree_map(_array, self.step(seen, whose, rng, mode))
 
     def step(
         self, seen: Seen, agent: Tensor, rng: np.random.Generator, mode: Mode
@@ -74,24 +91,26 @@ class NeuralPolicy(nn.Module):
             )
         return recalled
 
-    @torch.no_grad()
     def choose(
         self, seen: Sequence[Seen], view: View, rng: np.random.Generator, mode: Mode
     ) -> tuple[list[Chosen], Tree]:
         """Choices for all lanes, and the new memory. Only lanes that act go through the network."""
         choices, memories = [], []
         for index, (group, actor) in enumerate(zip(self.spec.groups, self.actors, strict=True)):
-            acts = view.acts[:, group.columns].ravel()
-            everyone, rows = acts.all(), seen[index]._replace(state=None)
-            lanes = np.flatnonzero(acts) if acts.any() else np.zeros(1, int)
-            rows = tensors(rows if everyone else take(rows, lanes), self.device)
-            made = tree_map(_array, actor.step(rows, self.agents(index, lanes), rng, mode))
-            chosen, memory = made if everyone else tree_map(partial(_spread, acts, lanes), made)
+            acts, own = view.acts[:, group.index].ravel(), seen[index]
+            if every(acts):
+                agent = _agents(len(acts), len(group.agents))
+                chosen, memory = actor.act(own, agent, rng, mode, self.device)
+            else:
+                lanes = np.flatnonzero(acts) if some(acts) else np.zeros(1, int)
+                own = gather(own._replace(state=None), lanes)
+                made = actor.act(own, lanes % len(group.agents), rng, mode, self.device)
+                chosen, memory = tree_map(partial(_spread, acts, lanes), made)
             choices.append(chosen)
             if self.remembers:
                 before = seen[index].memory
-                memory = before if memory is None else np.where(acts[:, None], memory, before)
-                memories.append(memory.reshape(len(view.acts), len(group.agents), before.shape[1]))
+                after: Tree = before if memory is None else np.where(acts[:, None], memory, before)
+                memories.append(after.reshape(len(view.acts), len(group.agents), before.shape[1]))
         return choices, memories or None
 
     def decode(self, chosen: Sequence[Chosen]) -> Tree:
@@ -115,6 +134,11 @@ class NeuralPolicy(nn.Module):
     def agents(self, index: int, lane: Array) -> Tensor:
         """Which agent of the group each lane belongs to."""
         return torch.as_tensor(lane % self.actors[index].network.agents, device=self.device)
+
+
+@lru_cache(maxsize=64)
+def _agents(lanes: int, agents: int) -> Array:
+    return np.arange(lanes) % agents
 
 
 def _array(tensor: Tensor) -> Array:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 import torch
@@ -26,7 +27,7 @@ from runner.core.view import Outcome, View
 from runner.data.books import Scene
 from runner.data.replay import Replay
 from runner.data.senses import Scope
-from runner.nets.network import tensors
+from runner.nets.devices import room, stow, tensors
 
 LATEST = Clock(2**62, 2**62, 2**62, budget=1.0)  # a stored policy explores as its schedules end
 MEASURE_EVERY = 100  # updates between refreshes of the input statistics, at least
@@ -98,7 +99,7 @@ class OffPolicyTeam(LearningTeam[P]):
         params, context, learner = self.params, self.context, self.learner
         if params.recording is None or not isinstance(learner, OffPolicyLearner):
             return
-        learner.replays = [Replay(params.replay, params.priority) for _ in learner.replays]
+        learner.replays = [learner.empty_replay() for _ in learner.replays]
         per_tick, gamma = params.discount_per == "tick", params.gamma(context.clock)
         for closed in recorded(
             params.recording, context.name, self.live, self.senses, per_tick, gamma
@@ -130,10 +131,10 @@ class OffPolicyLearner(ABC):
         sizes = zip(self.policy.spec.groups, team.decision_bytes(), strict=True)
         row = sum(size * (len(group.agents) if self.joint else 1) for group, size in sizes)
         if params.replay != "auto":
-            check_fits(params.replay * row, "replay")
-        check_fits(params.batch * row, "batch")
+            check_fits(params.replay * row, room(team.context.device), "replay")
+        check_fits(params.batch * row, room(team.context.device), "batch")
         count = 1 if self.joint else len(self.policy.actors)
-        self.replays = [Replay(params.replay, params.priority) for _ in range(count)]
+        self.replays = [self.empty_replay() for _ in range(count)]
         sequence = params.sequence * params.recurrent
         # Longer returns help with choices. With levels, old decisions in them mislead the actor.
         usual = 1 if any(group.actions.levels for group in self.policy.spec.groups) else 5
@@ -143,13 +144,18 @@ class OffPolicyLearner(ABC):
         # Only the weights lag behind: the input statistics are shared.
         shared = [*online.buffers(), self.policy.senses, self.policy.spec]
         self.targets: Any = deepcopy(online, memo={id(part): part for part in shared})
-        self._pairs = list(zip(self.targets.parameters(), online.parameters(), strict=True))
+        self._lagging: list[Tensor] = list(self.targets.requires_grad_(False).parameters())
+        self._leading: list[Tensor] = list(online.parameters())
         self.updates = 0
         self.pace = Pace(params.updates_per_step)
 
     @abstractmethod
     def step(self, batches: Sequence[Batch], clock: Clock) -> tuple[Figures, list[Tensor]]:
         """Make one update. Returns its figures, and the errors `[N, ...]` for each batch."""
+
+    def empty_replay(self) -> Replay:
+        place = partial(stow, device=self.policy.device)
+        return Replay(self.params.replay, self.params.priority, place)
 
     def measure(self, groups: Mapping[int, Any], scene: Scene) -> None:
         """Add new decisions to the input statistics. `groups` has the `Seen` of each in `scene`."""
@@ -174,8 +180,9 @@ class OffPolicyLearner(ABC):
             self._measure_new()
         if self.updates % every == 0:
             with torch.no_grad():  # at first they are copied, as weights may have been loaded
-                for target, online in self._pairs:
-                    target.lerp_(online, params.tau if self.updates else 1)
+                torch._foreach_lerp_(
+                    self._lagging, self._leading, params.tau if self.updates else 1
+                )
         self.updates += 1
         correction = params.priority_correction(clock)
         batches = [self.sample(self.replays[i], i, correction, self.rng) for i in ready]

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -18,26 +18,29 @@ from torch import Tensor, nn
 from runner.algorithms.actor_critic import ActorCriticParams, Critic, StochasticActor
 from runner.algorithms.learning import LearningTeam
 from runner.algorithms.neural import Actor, NeuralPolicy
+from runner.algorithms.passes import Minibatch, Passes, Piece, Slope, mean_over
+from runner.algorithms.rollouts import Rollout
 from runner.core.clock import Clock
 from runner.core.context import Context
 from runner.core.errors import ParamError
 from runner.core.limits import check_fits
-from runner.core.observations import Encoded, ObservationCodec
+from runner.core.observations import ObservationCodec
 from runner.core.protocols import Decisions, Figures
 from runner.core.ranges import Count
 from runner.core.schedules import Coefficient, Rate
 from runner.core.spec import Group
-from runner.core.trees import Array, Tree, take, tree_map
-from runner.data.chains import cut, longest_first, pack
-from runner.data.rollout import Traces, concatenate
-from runner.data.senses import Chosen, Seen
-from runner.nets.network import share_across, tensors
-from runner.nets.optimizer import Optimizer
+from runner.data.chains import cut
+from runner.data.senses import Chosen
+from runner.nets.categorical import places, softmax
+from runner.nets.devices import room, stow
+from runner.nets.distribution import Composite
+from runner.nets.network import share_across
+from runner.nets.optimizer import Optimizer, gradients
+from runner.nets.written_out import Perceptron, policy_slope, quietly
 
 BACKLOG = 8  # rollouts that are kept while the flow gives no chance to learn
-PIECE = 4096  # rows that go through a network at once on a CPU, to stay in the cache
 PENALTY_RANGE = 2.0**10  # the KL penalty stays within this factor of 1, so that it can come back
-FIGURES = "policy_loss", "value_loss", "policy_entropy", "kl", "clip_share"
+FIGURES = "policy_loss", "policy_entropy", "kl", "clip_share"
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,8 @@ class PPO(LearningTeam[PPOParams]):
         sizes = zip(self.context.spec.groups, self.decision_bytes(), strict=True)
         tick = self.context.copies * sum(len(group.agents) * size for group, size in sizes)
         # The rollout is held as it came, then joined, then prepared.
-        check_fits(2 * self.params.rollout * tick, "rollout", "Lower it, or flow.envs")
+        size = 2 * self.params.rollout * tick
+        check_fits(size, room(self.context.device), "rollout", "Lower it, or flow.envs")
         critics = []
         for index, group in enumerate(self.context.spec.groups):
             codecs = [self.senses.codecs[index], *self.senses.state_codecs]
@@ -80,19 +84,6 @@ class PPO(LearningTeam[PPOParams]):
         share_across([critic.network for critic in critics], self.params)
         self.networks["critics"] = nn.ModuleList(critics).to(self.context.device)
         return PPOLearner(self.live, critics, self.params, self.context.rng)
-
-
-class Batch(NamedTuple):
-    """One group's decisions, ready for the passes."""
-
-    agent: Tensor
-    actor_inputs: Encoded
-    critic_inputs: Encoded
-    legal: Tree
-    memory: Tree
-    chosen: Chosen
-    advantage: Tensor
-    target: Tensor
 
 
 def clipped_objective(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
@@ -106,7 +97,22 @@ def adapted(penalty: float, kl: float, target: float) -> float:
     return min(max(factor * penalty, 1 / PENALTY_RANGE), PENALTY_RANGE)
 
 
+def policy_loss(
+    policy: Composite, chosen: Chosen, advantage: Tensor, clip: float, bonus: float, penalty: float
+) -> tuple[Tensor, Tensor]:
+    """-clipped objective - bonus * entropy + penalty * KL, and the values of `FIGURES`."""
+    log_ratio = policy.log_prob(chosen.picks, chosen.levels) - chosen.log_prob
+    ratio = log_ratio.exp()
+    loss = -clipped_objective(ratio, advantage, clip).mean()
+    entropy, kl = policy.entropy().mean(), (ratio - 1 - log_ratio).mean()
+    clipped = ((ratio - 1).abs() > clip).float().mean()
+    figures = torch.stack([loss, entropy, kl, clipped]).detach()
+    return loss - bonus * entropy + (penalty * kl if penalty else 0), figures
+
+
 class PPOLearner:
+    """Once the advantages are known, actors and critics learn apart from each other."""
+
     kept = ("optimizers", "gathered", "ticks", "penalty")
 
     def __init__(
@@ -124,119 +130,96 @@ class PPOLearner:
         self.gathered: deque[Sequence[Decisions | None]] = deque(maxlen=BACKLOG * params.rollout)
         self.ticks = 0
         self.penalty = 1.0  # the weight of the KL divergence, if it has a target
+        images = [bool(critic.network.images) for critic in critics]  # they see the actors' too
+        # A user's module may keep state, or draw from the generator that all threads share.
+        self.passes = Passes(policy.device, images, threaded=params.network is None)
 
     def add(self, decisions: Sequence[Decisions | None], ticks: int) -> None:
-        self.gathered.append(decisions)
+        self.gathered.append([own and stow(own, self.policy.device) for own in decisions])
         self.ticks += ticks
 
     def learn(self, clock: Clock) -> list[Figures]:
-        params = self.params
-        if self.ticks < params.rollout:
+        if self.ticks < self.params.rollout:
             return []
         rollouts = {
-            index: concatenate(closed)
+            index: Rollout(closed, self.policy, index)
             for index, of_group in enumerate(zip(*self.gathered, strict=True))
             if (closed := [decisions for decisions in of_group if decisions is not None])
         }
         self.gathered.clear()
         self.ticks = 0
-        if not rollouts:
-            return []
-        batches, chains = {}, {}
-        for index, rollout in rollouts.items():
-            traces = Traces(rollout.lane, rollout.ends)
-            batches[index] = self._batch(index, rollout, traces, clock)
-            chains[index] = cut(traces.successor, params.sequence if params.recurrent else 1)
-        passes = []
-        for _ in range(params.epochs):
-            dealt = {index: self._deal(own) for index, own in chains.items()}
-            for turn in range(max(map(len, dealt.values()))):
-                piles = {index: own[turn] for index, own in dealt.items() if turn < len(own)}
-                passes.append(self._step(batches, piles, clock))
-        # Only now, so that the passes saw the same inputs as the policy did when it acted.
-        for index, rollout in rollouts.items():
-            seen, critic = tensors(rollout.seen, self.policy.device), self.critics[index]
-            self.policy.actors[index].network.normalizer.update(seen.obs.features)
-            critic.network.normalizer.update(critic.gather(seen).features)
-        means = torch.stack(passes).mean(0).tolist()
-        figures = dict(zip(FIGURES, means, strict=True)) | {"lr": params.lr(clock)}
+        return [self._update(rollouts, clock)] if rollouts else []
+
+    def _update(self, rollouts: dict[int, Rollout], clock: Clock) -> Figures:
+        params, passes = self.params, self.passes
+        epochs: list[list[Minibatch]] = []
+
+        def appraise() -> None:
+            for index, own in rollouts.items():
+                own.appraise(self.critics[index], passes, params.gae_lambda(clock))
+
+        def deal() -> None:
+            length = params.sequence if params.recurrent else 1
+            chains = {index: cut(own.traces.successor, length) for index, own in rollouts.items()}
+            epochs.extend(
+                passes.deal(chains, params.minibatches, self.rng) for _ in range(params.epochs)
+            )
+            for own in rollouts.values():
+                own.prepare()
+
+        passes.run([appraise, deal])
+        dealt = [minibatch for epoch in epochs for minibatch in epoch]
+        slopes = partial(self._actor_slope, rollouts, clock), partial(self._critic_slope, rollouts)
+        descend = partial(passes.descend, dealt, params.lr(clock), params.max_grad_norm(clock))
+        parts = zip(self.optimizers, slopes, strict=True)
+        of_actors, of_critics = passes.run([partial(descend, *part) for part in parts])
+
+        figures = dict(zip(FIGURES, mean_over(dealt, of_actors), strict=True))
+        figures |= {"value_loss": mean_over(dealt, of_critics)[0], "lr": params.lr(clock)}
         if params.kl_target is not None:
             figures["kl_penalty"] = self.penalty
-            last_epoch = torch.stack(passes[-(len(passes) // params.epochs) :])
-            reached = float(last_epoch[:, FIGURES.index("kl")].mean())
+            reached = mean_over(epochs[-1], of_actors)[FIGURES.index("kl")]
             self.penalty = adapted(self.penalty, reached, params.kl_target(clock))
-        return [figures]
+        return figures
 
-    @torch.no_grad()
-    def _batch(self, index: int, rollout: Decisions, traces: Traces, clock: Clock) -> Batch:
-        device, critic = self.policy.device, self.critics[index]
-        agent = self.policy.agents(index, rollout.lane)
-        seen, chosen = tensors((rollout.seen, rollout.chosen), device)
-        critic_inputs, value = self._value(critic, seen, agent)
-
-        # Most decisions lead to another one in the rollout, whose value is already known.
-        next_value, last = value[traces.successor], np.flatnonzero(traces.successor < 0)
-        beyond = tensors(take(rollout.next, last), device)
-        _, next_value[last] = self._value(critic, beyond, agent[last])
-
-        error = rollout.reward + rollout.discount * next_value - value
-        advantage = traces.advantages(error, rollout.discount, self.params.gae_lambda(clock))
-        target = tensors(advantage + value, device)[:, None]
-        critic.values.update(target)
-        advantage = tensors((advantage - advantage.mean()) / (advantage.std() + 1e-8), device)
-        inputs = self.policy.actors[index].network.prepare(seen.obs, agent), critic_inputs
-        target = critic.values(target)
-        return Batch(agent, *inputs, seen.legal, seen.memory, chosen, advantage, target)
-
-    def _value(self, critic: Critic, seen: Seen, agent: Tensor) -> tuple[Encoded, Array]:
-        """The critic's inputs, and its values."""
-        inputs, size = critic.network.prepare(critic.gather(seen), agent), _piece(critic, agent)
-        pieces = [slice(start, start + size) for start in range(0, len(agent), size)]
-        values = [critic(*take((inputs, agent), piece)) for piece in pieces]
-        return inputs, torch.cat(values).cpu().numpy()
-
-    def _deal(self, chains: Array) -> list[Array]:
-        shuffled = chains[:, self.rng.permutation(chains.shape[1])]
-        return np.array_split(shuffled, min(chains.shape[1], self.params.minibatches), axis=1)
-
-    def _step(self, batches: dict[int, Batch], piles: dict[int, Array], clock: Clock) -> Tensor:
-        """One step of the actors and one of the critics, on each group's pile of chains."""
-        figures = []
-        for index, pile in piles.items():
-            whole, total = batches[index], int((pile >= 0).sum())
-            pieces = math.ceil(total / _piece(self.critics[index], whole.agent))
-            for piece in np.array_split(pile, min(pieces, pile.shape[1]), axis=1):
-                rows, sizes = pack(longest_first(piece))
-                select = partial(torch.index_select, dim=0, index=tensors(rows, self.policy.device))
-                loss, noted = self._loss(index, tree_map(select, whole), sizes, clock)
-                (loss * (len(rows) / total)).backward()
-                figures.append(noted * (len(rows) / total))
-        for optimizer in self.optimizers:
-            optimizer.step(self.params.lr(clock), self.params.max_grad_norm(clock))
-        return torch.stack(figures).sum(0) / len(piles)
-
-    def _loss(
-        self, index: int, batch: Batch, sizes: list[int], clock: Clock
-    ) -> tuple[Tensor, Tensor]:
-        """The loss of actor and critic, and the values of `FIGURES`."""
-        actor, chosen, params = self.policy.actors[index], batch.chosen, self.params
+    def _actor_slope(self, rollouts: dict[int, Rollout], clock: Clock, piece: Piece) -> Slope:
+        own, params = rollouts[piece.group], self.params
+        actor: Any = own.actor
         clip = math.inf if params.clip is None else params.clip(clock)
-        outputs, _ = actor.network(batch.actor_inputs, batch.agent, batch.memory, sizes)
-        policy = actor(outputs, batch.legal, batch.agent)
-        log_ratio = policy.log_prob(chosen.picks, chosen.levels) - chosen.log_prob
-        ratio = log_ratio.exp()
-        policy_loss = -clipped_objective(ratio, batch.advantage, clip).mean()
-        entropy = policy.entropy().mean()
-        value, _ = self.critics[index].network(batch.critic_inputs, batch.agent)
-        value_loss = nn.functional.mse_loss(value, batch.target)
-        kl = (ratio - 1 - log_ratio).mean()
-        with torch.no_grad():
-            clipped = ((ratio - 1).abs() > clip).float().mean()
-            figures = torch.stack([policy_loss, value_loss, entropy, kl, clipped])
-        loss = policy_loss - params.entropy(clock) * entropy + value_loss
-        return loss if params.kl_target is None else loss + self.penalty * kl, figures
+        settings = clip, params.entropy(clock), 0.0 if params.kl_target is None else self.penalty
+        if actor.quick:
+            return _written_actor_slope(own, piece, actor.network.written_out, *settings)
+        inputs, agent, chosen = piece.of((own.actor_inputs, own.agent, own.chosen))
+        legal, memory, advantage = piece.of((own.seen.legal, own.seen.memory, own.advantage))
+        outputs, _ = actor.network(inputs, agent, memory, piece.sizes)
+        loss, figures = policy_loss(actor(outputs, legal, agent), chosen, advantage, *settings)
+        return gradients(piece.share * loss, self.optimizers[0].parameters), figures
+
+    def _critic_slope(self, rollouts: dict[int, Rollout], piece: Piece) -> Slope:
+        own, network = rollouts[piece.group], self.critics[piece.group].network
+        if network.written_out:
+            return _written_critic_slope(own, piece, network.written_out)
+        inputs, agent, target = piece.of((own.critic_inputs, own.agent, own.target))
+        loss = nn.functional.mse_loss(network(inputs, agent)[0], target)
+        return gradients(piece.share * loss, self.optimizers[1].parameters), loss.detach()[None]
 
 
-def _piece(critic: Critic, agent: Tensor) -> int:
-    """How many rows to take at once. The critic sees all images that the actor does."""
-    return PIECE * (1 if agent.is_cpu else 64) // (32 if critic.network.images else 1)
+def _written_actor_slope(own: Rollout, piece: Piece, layers: Perceptron, *settings: float) -> Slope:
+    chosen = own.chosen
+    x, legal, picks, *given = piece.arrays_of(
+        (own.actor_inputs.features, own.seen.legal, chosen.picks, chosen.log_prob, own.advantage)
+    )
+    passed = layers.forward(x.T)
+    p, log_p = softmax(passed[-1], legal, picks.shape[1])
+    slope, figures = policy_slope(p, log_p, places(picks.T, p.shape), *given, *settings)
+    slope *= piece.share / len(x)
+    return layers.back(passed, slope), figures
+
+
+@quietly
+def _written_critic_slope(own: Rollout, piece: Piece, layers: Perceptron) -> Slope:
+    x, target = piece.arrays_of((own.critic_inputs.features, own.target))
+    passed = layers.forward(x.T)
+    error = passed[-1] - target.T
+    slope, figures = error * (2 * piece.share / len(x)), [float(np.square(error).mean())]
+    return layers.back(passed, slope), figures

@@ -21,8 +21,8 @@ class Proposal(NamedTuple):
     """What an actor would do in R rows."""
 
     deed: Deed
-    bonus: Tree = 0.0  # [R]: added to the value of doing so
-    loss: Tree = 0.0  # [R]: added to the actor's loss alone
+    bonus: Tree = None  # [R]: added to the value of doing so
+    loss: Tree = None  # [R]: added to the actor's loss alone
     figures: Mapping[str, Tensor] = {}  # [R] each
 
 
@@ -37,6 +37,7 @@ class Proposer(Actor):
     def __init__(self, group: Group) -> None:
         super().__init__()
         self.codec, self.table = group.actions, Table(group.actions)
+        self.discrete, self.boxed = not self.codec.levels, bool(self.codec.bounded.all())
         self.warming = False  # whether it explores by acting at random
         self.register_buffer("bounded", torch.as_tensor(self.codec.bounded), persistent=False)
         self.register_buffer("offsets", torch.as_tensor(self.codec.offsets), persistent=False)
@@ -63,12 +64,12 @@ class Proposer(Actor):
 
     def squash(self, raw: Tensor) -> Tensor:
         """Levels that have two bounds are brought between them."""
-        return torch.where(self.bounded, raw.tanh(), raw)
+        return raw.tanh() if self.boxed else torch.where(self.bounded, raw.tanh(), raw)
 
     def one_hot(self, picks: Tensor) -> Tensor:
         """`[R, K]`."""
-        blank = torch.zeros(len(picks), self.codec.width, device=picks.device)
-        return blank.scatter_(1, picks + self.offsets, 1.0)
+        blank = torch.zeros(picks.shape[0], self.codec.width, device=picks.device)
+        return blank.scatter_(1, picks + self.offsets, 1.0) if self.codec.width else blank
 
     def choose(
         self, outputs: Tensor, legal: Tree, agent: Tensor, rng: np.random.Generator, mode: Mode

@@ -6,7 +6,8 @@ An action of several discrete elements has a head for each, and its value is the
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from statistics import fmean
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import torch
@@ -24,15 +25,18 @@ from runner.core.ranges import Count
 from runner.core.schedules import Coefficient, Rate
 from runner.core.spaces import describe, summarize
 from runner.core.spec import Group
-from runner.core.trees import Tree
+from runner.core.trees import Array, Tree
 from runner.data.books import Scene
-from runner.data.senses import Chosen
+from runner.data.senses import Chosen, Seen
+from runner.nets.categorical import laid_out, places
 from runner.nets.distribution import NEVER, Table, best_only, pick, wander
 from runner.nets.mixers import Monotonic, Sum
 from runner.nets.network import Network
-from runner.nets.optimizer import Optimizer
+from runner.nets.optimizer import Gradients, Optimizer, gradients, total
+from runner.nets.written_out import error_slope, quietly
 
 COLDEST = 1e-6  # temperature
+Slope: TypeAlias = tuple[Gradients, float, float, Tensor]  # then the loss, mean Q and errors
 
 
 @dataclass(frozen=True)
@@ -94,8 +98,28 @@ class GreedyActor(Actor):
     def forward(self, outputs: Tensor, legal: Tree) -> Tensor:
         """Values `[N, D, M]`, with `NEVER` for what is illegal."""
         if self.params.duelling:  # the state's value, plus each advantage (Wang et al. 2016)
-            outputs = outputs[:, :1] + outputs[:, 1:] - outputs[:, 1:].mean(1, keepdim=True)
+            value, advantages = outputs.split([1, outputs.shape[1] - 1], 1)
+            outputs = advantages + (value - advantages.mean(1, keepdim=True))
         return self.table(outputs, legal)
+
+    def columns(self, outputs: Array, legal: Array | None) -> Array:
+        """`forward` in numpy: values `[D, M, N]`, from outputs with their features first."""
+        if self.params.duelling:
+            outputs = outputs[1:] + (outputs[0] - np.add.reduce(outputs[1:]) / (len(outputs) - 1))
+        return laid_out(outputs, legal, self.table.shape[0])
+
+    def act(
+        self, seen: Seen, agent: Array, rng: np.random.Generator, mode: Mode, device: str
+    ) -> tuple[Chosen, Tree]:
+        if not self.quick or self.params.exploration != "epsilon":
+            return super().act(seen, agent, rng, mode, device)
+        values = self.columns(self.network.scores(seen.obs.features, agent), seen.legal)
+        strays = np.zeros((len(values), 1, len(agent)), bool)
+        if mode == "explore":
+            strays = rng.random(strays.shape) < self.epsilon
+            values = np.where(strays & (values > NEVER), rng.random(values.shape), values)
+        levels = np.empty((len(agent), 0), np.float32)
+        return Chosen(values.argmax(1).T, levels, strayed=strays.any((0, 1))), None
 
     def choose(
         self, outputs: Tensor, legal: Tree, agent: Tensor, rng: np.random.Generator, mode: Mode
@@ -122,12 +146,16 @@ class GreedyActor(Actor):
 
 
 def best_value(chooser: Tensor, judge: Tensor) -> Tensor:
-    """judge[argmax(chooser)], from values `[N, D, M]`.
+    """judge[argmax(chooser)], `[N, 1]`, from values `[N, D, M]`.
 
     Plain Q-learning has the target network in both roles; double Q-learning lets the online
     network choose.
     """
-    return pick(judge, chooser.argmax(2)).mean(1)
+    return _mean(judge.amax(2) if chooser is judge else pick(judge, chooser.argmax(2)))
+
+
+def _mean(rows: Tensor) -> Tensor:
+    return rows if rows.shape[1] == 1 else rows.mean(1, keepdim=True)
 
 
 class QLearner(OffPolicyLearner):
@@ -137,6 +165,9 @@ class QLearner(OffPolicyLearner):
         super().__init__(team, ["policy", "mixer"])
         self.mixer = team.networks["mixer"]
         self.optimizer = Optimizer(team.networks.parameters())
+        # Numpy has one thread here, so with more, torch is faster for large networks.
+        alone = not self.joint and torch.get_num_threads() == 1
+        self.quick = alone and all(actor.quick for actor in self.policy.actors)
 
     def measure(self, groups: Mapping[int, Any], scene: Scene) -> None:
         super().measure(groups, scene)
@@ -144,13 +175,53 @@ class QLearner(OffPolicyLearner):
             self.mixer.network.normalizer.update(scene.state.features)
 
     def step(self, batches: Sequence[Batch], clock: Clock) -> tuple[Figures, list[Tensor]]:
-        values, errors = zip(*map(self._errors, batches), strict=True)
-        pairs = zip(batches, errors, strict=True)
-        loss = torch.stack([(batch.weight * error.square()).mean() for batch, error in pairs]).sum()
-        loss.backward()
-        self.optimizer.step(self.params.lr(clock), self.params.max_grad_norm(clock))
-        q = sum(value.mean().item() for value in values)
-        return {"value_loss": loss.item() / len(batches), "q": q / len(batches)}, list(errors)
+        slope = self._written_slope if self.quick else self._slope
+        found, losses, values, errors = zip(*map(slope, batches), strict=True)
+        self.optimizer.step(total(found), self.params.lr(clock), self.params.max_grad_norm(clock))
+        return {"value_loss": fmean(losses), "q": fmean(values)}, list(errors)
+
+    def _slope(self, batch: Batch) -> Slope:
+        value, error = self._errors(batch)
+        loss = batch.loss(error)
+        found = gradients(loss, self.optimizer.parameters)
+        return found, loss.item(), value.detach().mean().item(), error
+
+    @quietly
+    def _written_slope(self, batch: Batch) -> Slope:
+        """The same as `_slope`, in numpy."""
+        (group,), (agent,), (chosen,) = batch.groups, batch.agents, batch.chosen.groups
+        (now,), (after,) = batch.now.groups, batch.next.groups
+        online: Any = self.policy.actors[group]
+        layers, legal = (
+            online.network.written_out,
+            None if after.legal is None else after.legal.numpy(),
+        )
+        x, ahead = (
+            online.network.columns(s.obs.features.numpy(), agent.numpy()) for s in (now, after)
+        )
+
+        lagging = self.targets["policy"].actors[group].network.written_out
+        judge = chooser = online.columns(lagging.forward(ahead)[-1], legal)
+        if self.params.double:
+            chooser = online.columns(layers.forward(ahead)[-1], legal)
+        best = np.add.reduce(judge.take(places(chooser.argmax(1), judge.shape))) / len(judge)
+        wanted = batch.reward.numpy()[:, 0] + batch.discount.numpy()[:, 0] * best
+
+        passed, taken = layers.forward(x), places(chosen.picks.numpy().T, judge.shape)
+        value = np.add.reduce(online.columns(passed[-1], None).take(taken)) / len(judge)
+        error = value - wanted
+        weighted = (error if batch.weight is None else error * batch.weight.numpy()[:, 0]) / len(
+            error
+        )
+        found = layers.back(
+            passed, error_slope(2 * weighted, taken, judge.shape, self.params.duelling)
+        )
+        return (
+            found,
+            float(weighted.dot(error)),
+            float(value.sum()) / len(value),
+            torch.from_numpy(error),
+        )
 
     def _errors(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Q(s, a), and how far it is from r + discount * Q'(s', best a'). Both are `[N, 1]`."""
@@ -163,9 +234,9 @@ class QLearner(OffPolicyLearner):
                 chooser = self._tables(batch, batch.next, batch.think(online, ahead=True))
             best = list(map(best_value, chooser, judge))
             ahead = self._mix(self.targets["mixer"], best, batch.next)
-            wanted = batch.reward.mean(1, keepdim=True) + batch.discount * ahead
+            wanted = _mean(batch.reward).addcmul(batch.discount, ahead)
         tables = zip(self._tables(batch, batch.now, thoughts), batch.chosen.groups, strict=True)
-        taken = [pick(table, chosen.picks).mean(1) for table, chosen in tables]
+        taken = [_mean(pick(table, chosen.picks)) for table, chosen in tables]
         value = self._mix(self.mixer, taken, batch.now)
         return value, value - wanted
 
@@ -176,6 +247,7 @@ class QLearner(OffPolicyLearner):
     def _mix(self, mixer: nn.Module, values: Sequence[Tensor], scene: Scene) -> Tensor:
         """An agent that does not act, being dead or off turn, adds nothing."""
         if not self.joint:
-            return values[0][:, None]
-        acting = [value * seen.acts for value, seen in zip(values, scene.groups, strict=True)]
+            return values[0]
+        pairs = zip(values, scene.groups, strict=True)
+        acting = [value * seen.acts.unsqueeze(1) for value, seen in pairs]
         return mixer(torch.cat([own.view(len(scene.ended), -1) for own in acting], 1), scene.state)

@@ -6,6 +6,7 @@ averaged exactly (Christodoulou 2019). Each of the two kinds has a temperature o
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import torch
@@ -77,7 +78,8 @@ class SoftActor(Proposer):
         self, outputs: Tensor, legal: Tree, rng: np.random.Generator, target: bool
     ) -> Proposal:
         params, clock = self.params, self.clock
-        deed = Deed(outputs[:, :0], outputs[:, :0])
+        nothing = outputs.new_empty(outputs.shape[0], 0)
+        deed = Deed(nothing, nothing)
         kinds: dict[int, tuple[Tensor, Tensor | float]] = {}  # the entropy of each, and its target
         if self.codec.width:
             scores = self.scores(outputs, legal)
@@ -90,26 +92,29 @@ class SoftActor(Proposer):
         if self.codec.levels:
             raw, log_std = self._gaussians(outputs, rng)
             deed = deed._replace(levels=self.squash(raw))
-            entropy = (GAUSSIAN + log_std + self.bounded * log_slope(raw)).sum(1)
+            slope = log_slope(raw) if self.boxed else self.bounded * log_slope(raw)
+            entropy = (log_std + slope).sum(1) + GAUSSIAN * self.codec.levels
             kinds[1] = entropy, params.continuous_entropy(clock) * self.codec.levels
-        temperatures = params.temperature(clock) * self.tuning.detach().exp()
-        bonus = sum(temperatures[kind] * entropy for kind, (entropy, _) in kinds.items())
+        temperatures = self.tuning.detach().exp().mul_(params.temperature(clock))
+        bonus = reduce(torch.add, [temperatures[kind] * own for kind, (own, _) in kinds.items()])
         if target:
             return Proposal(deed, bonus)
         figures: dict[str, Tensor] = {}
-        loss: Tensor | float = 0.0
+        losses = []
         for kind, (entropy, wanted) in kinds.items():
             name = ("discrete", "continuous")[kind]
             figures |= {
                 f"{name}_policy_entropy": entropy,
-                f"{name}_temperature": temperatures[kind],
+                f"{name}_temperature": temperatures[kind].expand_as(entropy),
             }
             if params.tune_temperature:  # it falls while the entropy is above its target
-                loss = loss + self.tuning[kind] * (entropy.detach() - wanted)
-        return Proposal(deed, bonus, loss, figures)
+                losses.append(self.tuning[kind] * (entropy.detach() - wanted))
+        return Proposal(deed, bonus, reduce(torch.add, losses) if losses else None, figures)
 
     def _gaussians(self, outputs: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Draws `[R, C]`, and the logarithms of their spreads."""
         mean = self.raw(outputs)
         log_std = outputs[:, outputs.shape[1] - self.codec.levels :].clamp(*LOG_STD)
-        return mean + log_std.exp() * mean.new_tensor(rng.standard_normal(mean.shape)), log_std
+        return mean.addcmul(
+            log_std.exp(), mean.new_tensor(rng.standard_normal(mean.shape))
+        ), log_std

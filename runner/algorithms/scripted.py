@@ -44,9 +44,8 @@ class Rule(ABC):
         masks = []
         for group, legal in zip(self.spec.groups, self.spec.split(view.legal), strict=True):
             codec, lead = group.actions, (len(view.acts), len(group.agents))
-            masked = self.spec.masked and codec.width
-            everything = np.broadcast_to(True, (*lead, codec.width))
-            masks.append((group, codec.flat_mask(legal) if masked else everything))
+            masked, shape = self.spec.masked and codec.width, (*lead, codec.width)
+            masks.append((group, codec.flat_mask(legal) if masked else np.ones(shape, bool)))
         return masks
 
 
@@ -105,12 +104,16 @@ def _as_action(group: Group, action: Any) -> list[Array]:
 class Random(PolicyTeam):
     """Draws uniformly from the legal actions, in tests too."""
 
+    reads_state = False
+
     def __init__(self, context: Context) -> None:
         super().__init__(context, Uniform(context.spec))
 
 
 class Constant(PolicyTeam):
     """Every agent always plays `action`."""
+
+    reads_state = False
 
     def __init__(self, context: Context, action: Any) -> None:
         super().__init__(context, Fixed(context.spec, action))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from runner.core.spaces import UNBOUNDED, Layout, Leaf, Space
-from runner.core.trees import Array, Tree, widen
+from runner.core.trees import Array, Tree, every, widen
 
 
 class InvalidActionError(ValueError):
@@ -91,8 +91,8 @@ class ActionCodec(Layout):
         """The flat mask of `legal`. An element with no legal choice is left unmasked."""
         parts = [part for part in self.flatten(legal) if part is not None]
         mask = np.concatenate(parts, axis=-1).astype(bool, copy=False)
-        stuck = ~np.logical_or.reduceat(mask, self.offsets, axis=-1)
-        return mask | np.repeat(stuck, self.choices, axis=-1)
+        free = np.logical_or.reduceat(mask, self.offsets, axis=-1)
+        return mask if every(free) else mask | np.repeat(~free, self.choices, axis=-1)
 
     def sample(self, rng: np.random.Generator, lead: tuple[int, ...], mask: Array | None) -> Tree:
         """Random actions: uniform over what is legal and bounded, with tails on open sides."""
@@ -101,8 +101,10 @@ class ActionCodec(Layout):
 
     def random_levels(self, rng: np.random.Generator, lead: tuple[int, ...]) -> Array:
         shape = (*lead, self.levels)
+        if not self.levels:
+            return np.zeros(shape)
         levels = rng.uniform(-1, 1, shape)
-        if not self.bounded.all():
+        if not every(self.bounded):
             tail = 2 * rng.exponential(size=shape) - 1
             below = np.where(self._ceiling, -tail, rng.normal(size=shape))
             levels = np.where(self._floor, np.where(self._ceiling, levels, tail), below)
@@ -113,7 +115,9 @@ class ActionCodec(Layout):
     ) -> Array:
         """Picks `[*lead, D]` drawn uniformly from the legal ones."""
         if mask is None:
-            return rng.integers(self.choices, size=(*lead, len(self.choices)))
+            # With one bound for all, numpy draws several times as fast.
+            bound = self.choices[0] if len(self.choices) == 1 else self.choices
+            return rng.integers(bound, size=(*lead, len(self.choices)))
         return self.best(np.where(mask, rng.random(mask.shape), -1))
 
     def best(self, scores: Array) -> Array:
@@ -137,7 +141,7 @@ class ActionCodec(Layout):
         if legal is not None and self.width:
             picks = self.picks(values, acts.shape)
             allowed = np.take_along_axis(self.flat_mask(legal), picks + self.offsets, -1).all(-1)
-            if (where := _first(acts & ~allowed)) is not None:
+            if (where := _first_unless(allowed | ~acts)) is not None:
                 action = self.unflatten(value[where].tolist() for value in values)
                 raise InvalidActionError(f"the action {action} is not legal there", where)
         return self.unflatten(values)
@@ -156,10 +160,10 @@ def _joined(parts: list[Array], dtype: Any) -> Array:
     return np.concatenate([np.zeros(0), *(part.ravel() for part in parts)]).astype(dtype)
 
 
-def _first(wrong: Array) -> tuple[int, int] | None:
-    if not wrong.any():
+def _first_unless(valid: Array) -> tuple[int, int] | None:
+    if every(valid):
         return None
-    copy, agent = np.argwhere(wrong)[0][:2]
+    copy, agent = np.argwhere(~valid)[0][:2]
     return int(copy), int(agent)
 
 
@@ -177,8 +181,8 @@ def _checked(leaf: Leaf, given: Any, acts: Array) -> Array:
             f"its actions{leaf.label} have the shape {value.shape}, not "
             f"{acts.shape + leaf.shape} (copies, agents, then the shape of one action)"
         )
-    if not acts.all():
-        value = np.where(widen(acts, value), value, np.clip(0, leaf.low, leaf.high))
+    if not every(acts):
+        value = np.where(widen(acts, value), value, leaf.blank)
     if leaf.dtype.kind == "f":
         value = value.astype(leaf.dtype)  # 0.1 must pass a bound that is 0.1 in float32
     valid = (value >= leaf.low) & (value <= leaf.high)
@@ -186,11 +190,11 @@ def _checked(leaf: Leaf, given: Any, acts: Array) -> Array:
         valid &= np.isfinite(value)
         if leaf.dtype.kind != "f":
             valid &= value == np.rint(value)
-    if (where := _first(~valid)) is not None:
+    if (where := _first_unless(valid)) is not None:
         kind = "numbers" if leaf.dtype.kind == "f" else "whole numbers"
         raise InvalidActionError(
             f"the action{leaf.label} {value[where].tolist()} is outside the action space, which "
             f"has {kind} from {leaf.low.tolist()} to {leaf.high.tolist()}",
             where,
         )
-    return value.astype(leaf.dtype)
+    return value.astype(leaf.dtype, copy=False)

@@ -12,6 +12,7 @@ import threading
 import traceback
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import wait
+from time import perf_counter
 from typing import Any, TypeAlias
 
 import cloudpickle
@@ -60,6 +61,7 @@ class Child:
     ) -> None:
         self.name, self.timeout = name, timeout
         self._patience: float | None = None  # for the answer that is due
+        self.busy = 0.0  # seconds that it took over the last calls
         spawn = multiprocessing.get_context("spawn")
         (pipe, far), down, up = spawn.Pipe(), *(spawn.RawArray("B", SHARED_BYTES) for _ in "12")
         self.wire = Wire(pipe, down, up)
@@ -93,7 +95,7 @@ class Child:
         try:
             if self.wire.pipe not in ready:
                 raise EOFError
-            result, error, lines = self.wire.receive()
+            result, error, lines, self.busy = self.wire.receive()
         except (EOFError, OSError):
             raise self._death() from None
         for logger, level, line in lines:
@@ -138,7 +140,7 @@ def _serve(name: str, make: bytes, *ends: Any) -> None:
     logging.basicConfig(handlers=[log], level=logging.INFO, format="%(message)s", force=True)
     calls: Sequence[Call] = [("hello",)]
     while True:
-        result, error = None, None
+        result, error, began = None, None, perf_counter()
         try:
             served = served or pickle.loads(make)()
             for method, *arguments in calls:
@@ -148,7 +150,7 @@ def _serve(name: str, make: bytes, *ends: Any) -> None:
         except Exception:
             error = RunError(f"{name} has failed.\n{traceback.format_exc()}")
         try:
-            wire.send((result, error, log.lines))
+            wire.send((result, error, log.lines, perf_counter() - began))
             log.lines = []
             calls = wire.receive()
         except (EOFError, OSError):

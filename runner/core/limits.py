@@ -1,22 +1,24 @@
-"""Limits on the time that a call may take, and on the memory that a learner may ask for."""
+"""Limits on the time that a call may take, and on the memory and cores that a learner may use."""
 
 import os
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NoReturn
 
 from runner.core.errors import ParamError
 
+UNGUARDED = nullcontext()
+
+
+def time_limit(seconds: float | None) -> AbstractContextManager[None]:
+    """Raise `TimeoutError` inside, so that its traceback shows where the time went."""
+    return UNGUARDED if seconds is None or not hasattr(signal, "setitimer") else _alarm(seconds)
+
 
 @contextmanager
-def time_limit(seconds: float | None) -> Iterator[None]:
-    """Raise `TimeoutError` inside, so that its traceback shows where the time went."""
-    if seconds is None or not hasattr(signal, "setitimer"):
-        yield
-        return
-
+def _alarm(seconds: float) -> Iterator[None]:
     def expire(*_: object) -> NoReturn:
         raise TimeoutError(f"This call has taken longer than flow.timeout={seconds:g} seconds.")
 
@@ -39,9 +41,14 @@ def memory() -> float:
     return min(limits)
 
 
-def check_fits(size: int, parameter: str, mend: str = "Lower it") -> None:
-    if size > memory():
+def cores() -> int:
+    """How many this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def check_fits(size: int, room: float, parameter: str, mend: str = "Lower it") -> None:
+    if size > room:
         raise ParamError(
             parameter,
-            f"needs about {size / 1e9:,.1f} GB, but there are {memory() / 1e9:,.1f} GB. {mend}",
+            f"needs about {size / 1e9:,.1f} GB, but there are {room / 1e9:,.1f} GB. {mend}",
         )

@@ -4,7 +4,7 @@ import numpy as np
 
 from runner.core.actions import InvalidActionError
 from runner.core.spec import Group, Spec
-from runner.core.trees import Array, Tree, tree_map
+from runner.core.trees import Array, Tree, as_index, tree_map
 from runner.core.view import Outcome, View
 
 
@@ -14,16 +14,16 @@ class Share:
     def __init__(self, whole: Spec, part: Spec) -> None:
         self.whole, self.part = whole, part
         self.columns = [whole.agents.index(agent) for agent in part.agents]
-        self._index = np.array(self.columns)
+        self._index = as_index(self.columns)
+        self._unmasked: dict[int, list[Tree]] = {}  # by the number of copies; they are read-only
         self._sources = [_locate(whole, group) for group in part.groups]
 
     def view(self, view: View) -> View:
         """The part's own view, in arrays of its own. It has masks even if the game has none."""
-        copies = len(view.acts)
-        legal = [
-            group.actions.all_legal(copies, len(group.agents)) if mask is None else mask
-            for group, mask in zip(self.part.groups, self._by_group(view.legal), strict=True)
-        ]
+        legal = self._all_legal(len(view.acts))
+        if view.legal is not None:
+            masks = zip(self._by_group(view.legal), legal, strict=True)
+            legal = [anything if mask is None else mask for mask, anything in masks]
         return View(
             obs=self.part.join(self._by_group(view.obs)),
             acts=self._own(view.acts),
@@ -55,14 +55,14 @@ class Share:
                 f"its agents have different spaces, so it must return a list of {len(groups)} "
                 "entries: the actions of each of context.spec.groups"
             )
-        acts = self._own(view.acts)
+        acts = view.acts[:, self._index]
         masks = self._by_group(view.legal)
         for group, chosen, legal, (source, places) in zip(
             groups, given, masks, self._sources, strict=True
         ):
             codec = group.actions
             try:
-                checked = codec.check(chosen, legal, acts[:, group.columns])
+                checked = codec.check(chosen, legal, acts[:, group.index])
             except InvalidActionError as error:
                 if error.where is None:
                     raise
@@ -74,7 +74,13 @@ class Share:
                 target[:, places] = value
 
     def _own(self, array: Array) -> Array:
-        return array.take(self._index, axis=1)
+        return array[:, self._index].copy()
+
+    def _all_legal(self, copies: int) -> list[Tree]:
+        if copies not in self._unmasked:
+            groups = self.part.groups
+            self._unmasked[copies] = [g.actions.all_legal(copies, len(g.agents)) for g in groups]
+        return self._unmasked[copies]
 
     def _by_group(self, trees: Tree) -> list[Tree]:
         if trees is None:
@@ -83,11 +89,11 @@ class Share:
         return [_columns(trees[source], places) for source, places in self._sources]
 
 
-def _locate(whole: Spec, group: Group) -> tuple[int, Array]:
+def _locate(whole: Spec, group: Group) -> tuple[int, slice | Array]:
     """Which group of `whole` holds the agents of `group`, and where in it they are."""
     source = next(i for i, g in enumerate(whole.groups) if group.agents[0] in g.agents)
-    return source, np.array([whole.groups[source].agents.index(agent) for agent in group.agents])
+    return source, as_index([whole.groups[source].agents.index(agent) for agent in group.agents])
 
 
-def _columns(tree: Tree, places: Array) -> Tree:
-    return tree_map(lambda array: array.take(places, axis=1), tree)
+def _columns(tree: Tree, places: slice | Array) -> Tree:
+    return tree_map(lambda array: array[:, places].copy(), tree)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,18 +29,23 @@ class Leaf:
     discrete: bool
     binary: bool  # whether it is a MultiBinary
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return self.low.shape
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.low.size
 
-    @property
+    @cached_property
     def choices(self) -> Array:
         """The number of values that each element of a discrete leaf can take, flattened."""
         return (self.high.astype(np.int64) - self.low + 1).ravel()
+
+    @cached_property
+    def blank(self) -> Array:
+        """Its value that is nearest to zero."""
+        return np.clip(0, self.low, self.high)
 
     @property
     def label(self) -> str:
@@ -53,10 +59,13 @@ class Layout:
     def __init__(self, space: Space) -> None:
         self.space = space
         self.leaves = tuple(_leaves(space, ()))
+        self.nested = isinstance(space, spaces.Dict | spaces.Tuple)
         self.box = (space.shape, space.dtype) if isinstance(space, spaces.Box) else None
 
     def flatten(self, tree: Tree, batched: bool = True) -> list[Any]:
         """The value of each leaf. Raises `ValueError` if the tree lacks one."""
+        if not self.nested:
+            return [tree]
         values = []
         for leaf in self.leaves:
             value = tree
@@ -71,13 +80,12 @@ class Layout:
         return values
 
     def unflatten(self, values: Iterable[Any]) -> Tree:
-        return _assemble(self.space, iter(values))
+        return _assemble(self.space, iter(values)) if self.nested else next(iter(values))
 
     def blank(self, *lead: int) -> Tree:
         """A batch of the member of the space that is nearest to zero."""
         return self.unflatten(
-            np.full(lead + leaf.shape, np.clip(0, leaf.low, leaf.high), leaf.dtype)
-            for leaf in self.leaves
+            [np.full(lead + leaf.shape, leaf.blank, leaf.dtype) for leaf in self.leaves]
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from runner.core.actions import ActionCodec
 from runner.core.spaces import Layout, Space, describe, rebuild, summarize
-from runner.core.trees import Tree, tree_map
+from runner.core.trees import Array, Tree, as_index, tree_map
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,11 @@ class Group:
     columns: list[int]
     observation_space: Space
     action_space: Space
+
+    @cached_property
+    def index(self) -> slice | Array:
+        """`array[:, index]` has the values of `array[:, columns]`, but may not be a copy."""
+        return as_index(self.columns)
 
     @cached_property
     def observations(self) -> Layout:

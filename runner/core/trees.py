@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -21,9 +22,12 @@ def tree_map(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
         return {k: tree_map(function, v, *(o[k] for o in others)) for k, v in tree.items()}
     if others:
         parts = [tree_map(function, *part) for part in zip(tree, *others, strict=True)]
-    else:
-        parts = [None if part is None else tree_map(function, part) for part in tree]
-    return tree._make(parts) if hasattr(tree, "_make") else type(tree)(parts)
+    else:  # the usual case, without a further call for each leaf
+        parts = [
+            None if p is None else tree_map(function, p) if isinstance(p, BRANCHES) else function(p)
+            for p in tree
+        ]
+    return tuple.__new__(type(tree), parts) if isinstance(tree, tuple) else parts
 
 
 def tree_leaves(tree: Tree) -> Iterator[Any]:
@@ -40,8 +44,24 @@ def take(tree: Tree, rows: Any) -> Tree:
 
 
 def gather(tree: Tree, rows: Array) -> Tree:
-    """`take` for numpy arrays and an array of row numbers, which is several times as fast."""
-    return tree_map(lambda array: array.take(rows, 0), tree)
+    """`take` for an array of row numbers, which in numpy is several times as fast."""
+    return tree_map(lambda x: x.take(rows, 0) if isinstance(x, np.ndarray) else x[rows], tree)
+
+
+def some(flags: Array) -> bool:
+    """`flags.any()`, in a fifth of the time for the small arrays of a tick."""
+    return bool(np.count_nonzero(flags))
+
+
+def every(flags: Array) -> bool:
+    """Likewise for `flags.all()`."""
+    return bool(np.count_nonzero(flags) == flags.size)
+
+
+def as_index(places: list[int]) -> slice | Array:
+    """What picks those places along an axis. Where a slice will do, it is several times as fast."""
+    span = slice(places[0], places[0] + len(places))
+    return span if places == list(range(span.start, span.stop)) else np.array(places)
 
 
 def widen(mask: Array, like: Array) -> Array:

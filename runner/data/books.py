@@ -39,7 +39,7 @@ class Books:
         """The decisions that a tick closes, by ledger. `after` is what is seen of its outcome."""
         closed = []
         for index, (group, ledger) in enumerate(zip(self.groups, self.ledgers, strict=True)):
-            ledger.open(acted.view.acts[:, group.columns], acted.seen[index], acted.chosen[index])
+            ledger.open(acted.view.acts[:, group.index], acted.seen[index], acted.chosen[index])
             own = outcome if len(self.groups) == 1 else _of(group, outcome)
             closed.append(ledger.close(own, after[index], gamma))
         return closed
@@ -118,7 +118,7 @@ def _any(flags: Array) -> Array:
 
 def _of(group: Group, outcome: Outcome) -> Outcome:
     """The flags and rewards of one group, which is all that a ledger reads."""
-    view, columns = outcome.view, np.array(group.columns)
+    view, columns = outcome.view, group.index
     return Outcome(
         replace(view, acts=view.acts[:, columns], alive=view.alive[:, columns]),
         outcome.reward[:, columns],

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runner.core.trees import Array, widen
+from runner.core.trees import Array, every, widen
 
 
 def follow(starts: Array, successor: Array, length: int) -> Array:
@@ -10,7 +10,7 @@ def follow(starts: Array, successor: Array, length: int) -> Array:
     chains = [starts]
     for _ in range(length - 1):
         chains.append(np.where(chains[-1] < 0, -1, successor[chains[-1]]))
-    return np.stack(chains)
+    return np.array(chains)
 
 
 def look_ahead(reward: Array, discount: Array, joins: Array, n: int) -> tuple[Array, Array, Array]:
@@ -20,8 +20,8 @@ def look_ahead(reward: Array, discount: Array, joins: Array, n: int) -> tuple[Ar
     Returns R, D and the time `last`, for the target R + D * value(what follows last):
     R[t] = r[t] + d[t] * r[t + 1] + ..., and D[t] = d[t] * d[t + 1] * ... * d[last].
     """
-    total, weight, going = reward.copy(), discount.copy(), np.ones_like(joins)
-    last = np.indices(joins.shape)[0]
+    total, weight, going = reward.copy(), discount.copy(), np.ones(joins.shape, bool)
+    last = np.arange(len(joins))[:, None].repeat(joins.shape[1], 1)
     for ahead in range(1, min(n, len(joins))):
         going = going[:-1] & joins[ahead:]
         total[:-ahead] += widen(going * weight[:-ahead], reward) * reward[ahead:]
@@ -56,4 +56,6 @@ def enough(chains: Array, rows: int) -> Array:
 def pack(chains: Array) -> tuple[Array, list[int]]:
     """The rows of chains that are longest first, time by time, and how many each time has."""
     real = chains >= 0
+    if every(real):
+        return chains.ravel(), [chains.shape[1]] * len(chains)
     return chains[real], [size for size in real.sum(1).tolist() if size]

@@ -1,12 +1,13 @@
 """Adds up ticks into each team's figures for each episode."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from runner.core.errors import InputError
-from runner.core.trees import Array
+from runner.core.trees import Array, some
 from runner.core.view import Outcome
 
 REDUCTIONS = ("mean", "sum", "last")
@@ -72,9 +73,9 @@ class Tally:
                 count += given
                 np.add(total, outcome.info[name], out=total, where=given)
                 np.copyto(last, outcome.info[name], where=given)
-        rows = np.flatnonzero(outcome.done)
-        if not len(rows):
+        if not some(outcome.done):
             return None
+        rows = np.flatnonzero(outcome.done)
         episodes = Episodes(rows, self._figures(rows, cut))
         self.clear(rows)
         return episodes
@@ -88,7 +89,7 @@ class Tally:
         returns = self.returns[rows]
         means = np.stack([returns[:, columns].mean(1) for columns in self.teams.values()])
         # Means of equal rewards over teams of different sizes can differ in the last digit.
-        highest = np.isclose(means, means.max(0), rtol=1e-12, atol=0)
+        highest = means >= (best := means.max(0)) - 1e-12 * np.abs(best)
         ahead = highest & (highest.sum(0) == 1) & (len(means) > 1)
         verdicts, _, won = self.totals[self.verdict][:, rows]
         judged = verdicts.any(1)
@@ -122,15 +123,16 @@ class Means:
     def __init__(self) -> None:
         self._sums: dict[str, tuple[float, int]] = {}
 
-    def add(self, name: str, values: Array | float) -> None:
-        given = np.asarray(values, np.float64)
-        given = given[~np.isnan(given)]
-        total, count = self._sums.get(name, (0.0, 0))
-        self._sums[name] = total + float(given.sum()), count + given.size
+    def add(self, name: str, value: float, count: int = 1) -> None:
+        """`value` is the sum of `count` values."""
+        if not math.isnan(value):
+            before = self._sums.get(name, (0.0, 0))
+            self._sums[name] = before[0] + value, before[1] + count
 
     def add_all(self, figures: Mapping[str, Array]) -> None:
         for name, values in figures.items():
-            self.add(name, values)
+            given = values[~np.isnan(values)] if values.dtype.kind == "f" else values
+            self.add(name, float(given.sum()), given.size)
 
     def drain(self) -> dict[str, float]:
         """The means so far. The next ones start afresh."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from runner.core.protocols import Decisions
-from runner.core.trees import Array, Tree, take, tree_map, widen
+from runner.core.trees import Array, Tree, every, gather, some, tree_map, widen
 from runner.core.view import Outcome
 
 
@@ -41,13 +41,11 @@ class Ledger:
     def open(self, acts: Array, seen: Tree, chosen: Tree) -> None:
         """Open a decision where `acts`, `[E, A]` or `[L]`, is set. The trees are `[L, ...]`."""
         acts = acts.ravel()
-        if self.held is None or acts.all():
-            self.held = seen, chosen
-        else:
-            self.held = _where(acts, (seen, chosen), self.held)
-        self.is_open |= acts
-        self.reward[acts] = 0
-        self.weight[acts] = 1
+        everyone = every(acts)
+        whole = everyone or self.held is None
+        self.held = (seen, chosen) if whole else _where(acts, (seen, chosen), self.held)
+        rows = slice(None) if everyone else acts
+        self.is_open[rows], self.reward[rows], self.weight[rows] = True, 0, 1
 
     def close(self, outcome: Outcome, seen: Tree, gamma: float) -> Decisions | None:
         """Book a tick, and return the decisions that it closes. Call it after every tick.
@@ -55,23 +53,25 @@ class Ledger:
         `seen[L, ...]` is made from `outcome.view` in the same way as for `open`.
         """
         terminated, truncated = outcome.terminated.ravel(), outcome.truncated.ravel()
-        acts, alive = outcome.view.acts.ravel(), outcome.view.alive.ravel()
-        self.reward += widen(self.weight, self.reward) * outcome.reward.reshape(self.reward.shape)
+        acts, paid = outcome.view.acts.ravel(), outcome.reward.reshape(self.reward.shape)
         if self.per_tick:
+            paid = paid * widen(self.weight, paid)
             self.weight *= gamma
+        self.reward += paid
         ends = terminated | truncated
         closing = self.is_open & (ends | acts)
-        if not closing.any():
+        if not some(closing):
             return None
-        self.is_open &= ~closing
-        final = terminated | (truncated & ~alive)
-        discount = np.where(final, 0, self.weight if self.per_tick else gamma)
+        self.is_open ^= closing
+        reward, discount = self.reward.astype(np.float32), np.empty(len(acts), np.float32)
+        discount[:] = self.weight if self.per_tick else gamma
         then, chosen = self.held
-        if not acts[closing].all():
-            seen = _where(acts, seen, then)
-        reward, discount = self.reward.astype(np.float32), discount.astype(np.float32)
+        if some(ends):
+            discount[terminated | (truncated & ~outcome.view.alive.ravel())] = 0
+            if some(closing & ~acts):
+                seen = _where(acts, seen, then)
         decisions = Decisions(self.lanes, then, chosen, reward, discount, ends, seen)
-        return decisions if closing.all() else take(decisions, np.flatnonzero(closing))
+        return decisions if every(closing) else gather(decisions, np.flatnonzero(closing))
 
 
 def _where(rows: Array, these: Tree, others: Tree) -> Tree:

@@ -1,12 +1,13 @@
 """A ring of the latest decisions, which knows each one's successor in its episode."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from runner.core.protocols import Decisions
-from runner.core.trees import Array, take, tree_leaves, tree_map
+from runner.core.trees import Array, Tree, every, take, tree_leaves, tree_map
 from runner.data.priorities import Priorities
 from runner.data.rollout import positions
 
@@ -19,7 +20,14 @@ class Replay:
 
     optional = True  # in a checkpoint
 
-    def __init__(self, capacity: int | Literal["auto"], priority: float = 0) -> None:
+    def __init__(
+        self,
+        capacity: int | Literal["auto"],
+        priority: float = 0,
+        stow: Callable[[Decisions], Decisions] = lambda decisions: decisions,
+    ) -> None:
+        """`stow` may turn parts of decisions into tensors, which then stay on their device."""
+        self.stow = stow
         self.capacity = AUTO_ROWS if capacity == "auto" else capacity
         self.priority, self._auto = priority, capacity == "auto"
         self.priorities = Priorities(self.capacity if priority else 1)
@@ -35,9 +43,13 @@ class Replay:
 
     def add(self, decisions: Decisions, source: int = 0) -> None:
         """Each `source` has lanes of its own."""
-        position = positions(decisions.lane)
+        decisions, lane = self.stow(decisions), decisions.lane
+        if every(lane[1:] > lane[:-1]):  # as on a single tick
+            self._add(decisions, source)
+            return
+        position = positions(lane)
         for turn in range(position.max() + 1):
-            self._add(take(decisions, position == turn) if position.any() else decisions, source)
+            self._add(take(decisions, position == turn), source)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         return (
@@ -48,8 +60,6 @@ class Replay:
 
     def importance(self, rows: Array, correction: float) -> Array:
         """Weights of at most 1. With a `correction` of 1, they undo the priorities of `rows`."""
-        if not self.priority:
-            return np.ones(len(rows), np.float32)
         weights = self.priorities[rows] ** -correction
         return (weights / weights.max()).astype(np.float32)
 
@@ -63,14 +73,16 @@ class Replay:
         return take(self.rows, places) if len(places) else None
 
     def state_dict(self) -> dict[str, Any]:
-        filled = take((self.rows, self.successor), slice(len(self)))
+        filled = tree_map(_in_numpy, take((self.rows, self.successor), slice(len(self))))
         counts = self.capacity, self.added, self.read, self.waiting
         return {"filled": filled, "counts": counts, "priorities": vars(self.priorities)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.capacity, self.added, self.read, self.waiting = state["counts"]
         vars(self.priorities).update(state["priorities"])
-        self.rows, self.successor = tree_map(partial(self._room_for, filled=True), state["filled"])
+        rows, successor = state["filled"]
+        filled = rows and self.stow(rows), successor
+        self.rows, self.successor = tree_map(partial(self._room_for, filled=True), filled)
 
     def _add(self, decisions: Decisions, source: int) -> None:
         """Each lane has one decision at most."""
@@ -86,9 +98,11 @@ class Replay:
         numbers = self.added + np.arange(len(lane))
         self.added += len(lane)
         places, kept = numbers % self.capacity, slice(-self.capacity, None)
+        start, wraps = int(places[0]), places[0] + len(lane) > self.capacity
+        where = places[kept] if wraps else slice(start, start + len(lane))
 
         def put(ring: Array, new: Array) -> None:
-            ring[places[kept]] = new[kept]
+            ring[where] = new[kept] if wraps else new
 
         tree_map(put, self.rows, decisions)
         self.successor[places] = -1
@@ -99,8 +113,17 @@ class Replay:
         self.successor[before[linked] % self.capacity] = places[linked]
         waiting[lane] = np.where(decisions.ends, -1, numbers)
 
-    def _room_for(self, array: Array, filled: bool = False) -> Array:
-        ring = np.zeros((self.capacity, *array.shape[1:]), array.dtype)
+    def _room_for(self, array: Tree, filled: bool = False) -> Tree:
+        shape = self.capacity, *array.shape[1:]
+        ring = (
+            np.zeros(shape, array.dtype)
+            if isinstance(array, np.ndarray)
+            else array.new_zeros(shape)
+        )
         if filled:
             ring[: len(array)] = array
         return ring
+
+
+def _in_numpy(array: Tree) -> Array:
+    return array if isinstance(array, np.ndarray) else array.cpu().numpy()

@@ -34,7 +34,7 @@ class Arena:
     def __init__(
         self, config: Mapping[str, Any], machine: Machine, resumed: RunFolder | None
     ) -> None:
-        self.seed, self.threads = machine.seed, machine.threads
+        self.seed, self.threads = machine.seed, machine.resolved_threads
         self.options, params = section(config, "env").take(GameOptions)
         self._make_game = partial(make_game, self.options.game, params)
         self._opened: list[Any] = []
@@ -79,7 +79,7 @@ class Arena:
         for name, recipe in self.recipes.items():
             recipe = replace(recipe, timeout=timeout)
             if recipe.options.host == "process":
-                hosts[name] = ProcessHost(recipe, copies, test, max(1, self.threads // hosted))
+                hosts[name] = ProcessHost(recipe, copies, test, self.threads.among(hosted))
             else:
                 hosts[name] = InlineHost.start(recipe, copies, test)
             self._opened.append(hosts[name])

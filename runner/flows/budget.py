@@ -1,6 +1,7 @@
 """When a run ends, and when something that recurs is due."""
 
 from dataclasses import dataclass
+from math import inf
 from typing import Literal
 
 from runner.core.clock import Clock, Trigger
@@ -25,16 +26,16 @@ class Budget:
 
         Schedules follow that share, and a run that depended on time could not be repeated.
         """
-        shares = [
-            used / cap for used, cap in [(steps, self.steps), (episodes, self.episodes)] if cap
-        ]
-        share = max(shares) if shares else self.spent(Clock(), seconds)
-        return Clock(steps, episodes, budget=min(share, 1.0))
+        counted = self.steps or self.episodes
+        return Clock(steps, episodes, 0, self._share(steps, episodes, 0 if counted else seconds))
 
     def spent(self, clock: Clock, seconds: float) -> float:
         """The share of the budget that is nearest to its end."""
-        used = (clock.steps, self.steps), (clock.episodes, self.episodes), (seconds, self.seconds)
-        return min(max(amount / cap for amount, cap in used if cap), 1.0)
+        return self._share(clock.steps, clock.episodes, seconds)
+
+    def _share(self, steps: int, episodes: int, seconds: float) -> float:
+        shares = steps / (self.steps or inf), episodes / (self.episodes or inf)
+        return min(max(*shares, seconds / (self.seconds or inf)), 1.0)
 
     def first_spent(self, clock: Clock) -> str | None:
         """At the end of a run that had several budgets: the one that ended it."""

@@ -40,9 +40,10 @@ class Evaluate:
                 log.warning("Team %s plays untrained. Give it a policy with %s=RUN.", name, key)
 
         def report(steps: int, episodes: int) -> None:
-            run.clock, run.working = Clock(steps, episodes), run.seconds
+            run.clock = Clock(steps, episodes)
             run.show(episodes / self.episodes)
 
+        self.tester.stopwatch = run.stopwatch
         if recorder := self.tester.recorder:
             recorder.open(run.folder.path)
         try:  # there is no training left, so a schedule on the budget stands at its end

@@ -52,7 +52,7 @@ class Experiment:
     ) -> None:
         self.composition = composition = composition or Composition()
         self.machine, _ = Section("", config).take(Machine)
-        set_up(self.machine.threads)
+        set_up(self.machine.resolved_threads)
         self.config = {**config, "device": self.machine.resolved_device}
         self.arena = Arena(config, self.machine, resumed)
         self._read = {"flow", *(recipe.params.key for recipe in self.arena.recipes.values())}

@@ -9,6 +9,7 @@ from runner.core.capture import capture, restore
 from runner.core.clock import Clock
 from runner.core.imports import anchored
 from runner.core.protocols import Event
+from runner.core.stopwatch import Stopwatch
 from runner.flows.testing import Results
 from runner.hosts.protocol import Host
 from runner.hosts.shared_streams import SharedStreams
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class Run:
-    kept = ("clock", "working", "tests", "objective", "hashes", "streams")
+    kept = ("clock", "stopwatch", "tests", "objective", "hashes", "streams")
 
     def __init__(
         self, folder: RunFolder, hosts: Mapping[str, Host], origin: Mapping[str, Any], seed: int
@@ -33,7 +34,7 @@ class Run:
         self.curves, self.terminal = Curves(folder.path), Terminal()
         self.streams = SharedStreams(seed, "train")  # the game's and the callbacks'
         self.clock = Clock()
-        self.working = 0.0  # seconds spent collecting and learning
+        self.stopwatch = Stopwatch()  # of collecting and learning
         self.tests: Results = {}  # the last one
         self.objective: dict[str, Any] | None = None
         self.hashes: dict[str, str] = {}  # of the weights that were stored last
@@ -45,14 +46,15 @@ class Run:
 
     @property
     def speed(self) -> float:
-        return self.clock.steps / self.working if self.working else 0.0
+        return self.clock.steps / self.stopwatch.total if self.clock.steps else 0.0
 
     def record(self, figures: Mapping[str, float]) -> None:
         self.curves.add(self.clock, self.seconds, figures)
         self.terminal.figures |= figures
 
     def show(self, share: float, now: bool = False) -> None:
-        self.terminal.progress(self.clock, share, self.seconds, self.speed, now)
+        if now or self.terminal.due():
+            self.terminal.progress(self.clock, share, self.seconds, self.speed, now)
 
     def store(self, best: Iterable[str] = ()) -> None:
         """Store every team's policy as its last, and that of the teams in `best` as their best."""
@@ -116,6 +118,7 @@ class Run:
             "episodes": self.clock.episodes,
             "seconds": round(self.seconds, 3),
             "steps_per_second": round(self.speed, 1),
+            "time": {name: round(spent, 4) for name, spent in self.stopwatch.seconds.items()},
             "objective": self.objective,
             "tuned": self.origin["tuned"],
             "teams": teams,

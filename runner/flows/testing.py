@@ -7,6 +7,7 @@ import numpy as np
 
 from runner.core.clock import Clock
 from runner.core.seeds import stream
+from runner.core.stopwatch import Stopwatch
 from runner.data.episodes import InfoFigure, Means
 from runner.flows.arena import Arena
 from runner.hosts.protocol import Host
@@ -38,6 +39,7 @@ class Tester:
         self._game = arena.open_game(self.copies, self._rng, workers, timeout)
         self.timeout = timeout
         self.recorder: Recorder | None = None
+        self.stopwatch = Stopwatch()
         self._start = self._rng.bit_generator.state
 
     def play(self, clock: Clock, report: Callable[[int, int], None] | None = None) -> Results:
@@ -45,10 +47,10 @@ class Tester:
         with SharedStreams(self.arena.seed, "test"):
             self._rng.bit_generator.state = self._start
             twins = {name: host.twin(self.copies) for name, host in self.hosts.items()}
-            platform = Platform(
-                self._game, self.copies, self.arena.options, twins, self.infos, True, self.timeout
-            )
-            platform.recorder = self.recorder
+            given = self._game, self.copies, self.arena.options, twins, self.infos
+            platform = Platform(*given, True, self.timeout, self.recorder)
+            platform.stopwatch = self.stopwatch
+            self.stopwatch.start()
             # Each copy owes a fixed number. To take the first that finish would favour short ones.
             owed = np.bincount(np.arange(self.episodes) % self.copies, minlength=self.copies)
             means, steps = {name: Means() for name in twins}, 0

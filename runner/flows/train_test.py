@@ -1,9 +1,10 @@
 """The main flow: all teams train against each other, and are tested now and then."""
 
 import logging
-import time
 from dataclasses import dataclass
 from typing import Literal
+
+import numpy as np
 
 from runner.core.clock import Clock
 from runner.core.errors import ParamError
@@ -73,11 +74,11 @@ class TrainTest:
         self.judge = Judge(params, self.hosts, infos)
         self.rng = stream(arena.seed, "train", "game")
         game = arena.open_game(copies, self.rng, *stepping)
+        self.recorder = arena.recorder(copies) if params.record else None
         self.platform = Platform(
-            game, copies, arena.options, self.hosts, infos, timeout=params.timeout
+            game, copies, arena.options, self.hosts, infos, False, params.timeout, self.recorder
         )
         self.platform.aligned = params.align_episodes
-        self.recorder = self.platform.recorder = arena.recorder(copies) if params.record else None
         self.tester = None
         if params.test_episodes:
             self.tester = Tester(arena, self.hosts, params.test_episodes, copies, infos, *stepping)
@@ -115,6 +116,7 @@ class TrainTest:
             run.terminal.say("The run had ended. To go on, give it a larger flow.steps.")
         if self.recorder:
             self.recorder.open(run.folder.path)
+        self.platform.stopwatch = run.stopwatch
         with deferring() as interrupted:
             while not self.ended:
                 stopping = bool(interrupted)
@@ -143,17 +145,19 @@ class TrainTest:
         run.show(spent)
 
     def _advance(self, run: Run) -> None:
-        began, clock = time.perf_counter(), run.clock
-        steps, finished = clock.steps + int(self.platform.live.sum()), 0
+        clock, stopwatch = run.clock, run.stopwatch
+        stopwatch.start()
+        steps, finished = clock.steps + int(np.count_nonzero(self.platform.live)), 0
         if (episodes := self.platform.tick(clock)) is not None:
             finished = len(episodes.copy)
             for team, figures in episodes.figures.items():
                 self.episodes[team].add_all(figures)
         run.clock = self.horizon.clock(steps, clock.episodes + finished, run.seconds)
+        stopwatch.lap("platform")
         if self.learning.due(run.clock, 0):
             for host in self.hosts.values():
                 host.learn(run.clock)
-        run.working += time.perf_counter() - began
+            stopwatch.lap("learning")
 
     def _is_new(self, task: str, run: Run) -> bool:
         last, self.done_at[task] = self.done_at[task], run.clock.steps
@@ -163,6 +167,7 @@ class TrainTest:
         if not self._is_new("log", run):
             return
         figures = {"time/steps_per_second": run.speed}
+        figures |= {f"time/{name}": share for name, share in run.stopwatch.shares().items()}
         for team, host in self.hosts.items():
             own = host.figures(run.clock) | self.episodes[team].drain()
             figures |= {f"train/{team}/{name}": value for name, value in own.items()}

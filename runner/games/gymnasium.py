@@ -28,6 +28,8 @@ class Gymnasium(OutsideGame):
 
 
 class GymnasiumCopy:
+    has_state = False
+
     def __init__(self, env: Any, several: bool) -> None:
         self.env, self.several = env, several
         self.agents = [f"{AGENT}_{i}" for i in range(len(env.action_space))] if several else [AGENT]

@@ -46,6 +46,8 @@ class OpenSpiel(OutsideGame):
 
 
 class OpenSpielCopy:
+    has_state = False
+
     def __init__(self, game: Any, tensor: str) -> None:
         self.game, self.tensor = game, f"{tensor}_tensor"
         self.players = [f"player_{i}" for i in range(game.num_players())]

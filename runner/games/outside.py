@@ -22,6 +22,7 @@ class Copy(Protocol):
     """One copy of an outside game. Its spec has the spaces as the game declares them."""
 
     spec: Spec
+    has_state: bool  # whether its ticks are to hold the game's `state()`
 
     def reset(self, seed: int) -> Tick: ...
 
@@ -63,6 +64,12 @@ class OutsideGame:
             both = *copy.spec.observation_spaces.values(), *copy.spec.action_spaces.values()
             for space, seed in zip(both, own, strict=True):
                 space.seed(seed)
+
+    def skip_state(self) -> None:
+        """From now on, views have no state. To make one can take a tenth of a game's time."""
+        self.state.skip()
+        for copy in self.copies:
+            copy.has_state = False
 
     def reset(self, rows: Array) -> View:
         return self.begin(rows, episode_seeds(self.rng, rows))

@@ -21,6 +21,7 @@ STIFFNESS = 100.0  # force per unit of overlap
 SOFTNESS = 1e-3  # distance over which contact sets in
 # The push of each action: none, left, right, down, up. A continuous action blends them.
 PUSHES = np.array([[0.0, -1, 1, 0, 0], [0, 0, 0, -1, 1]])
+ZERO = -1  # the row of `Particles.vectors` that stays 0
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Body:
 class Particles(ABC):
     """A game of discs. Agents of equal spaces must stand next to each other in `agents`."""
 
-    kept = ("position", "velocity", "offset", "distance")
+    kept = ("vectors", "offset", "distance")
 
     def __init__(
         self,
@@ -46,66 +47,78 @@ class Particles(ABC):
         continuous: bool,
     ) -> None:
         self.copies, self.rng, self.continuous = copies, rng, continuous
-        self.count = count = len(agents)
         bodies = [*agents.values(), *landmarks]
-        self.position = np.zeros((len(bodies), 2, copies))
-        self.velocity = np.zeros((count, 2, copies))
+        self.count = count = len(agents)
+        self.bodies = len(bodies)
+        self.vectors = np.zeros((len(bodies) + count + 1, 2, copies))  # positions, velocities, 0
         self._start = np.array([body.start for body in bodies])[:, None, None]
-        self._force = np.array([body.force for body in bodies[:count]])[:, None, None]
+        self._impulse = TICK * np.array([body.force for body in bodies[:count]])[:, None, None]
         self._top_speed = np.array([body.top_speed for body in bodies[:count]])[:, None, None]
-        radius = np.array([body.radius for body in bodies])
+        self._limited = np.isfinite(self._top_speed).any()
+        radius, solid = np.array([(body.radius, body.solid) for body in bodies]).T
         self.touching = (radius[:count, None] + radius)[..., None]  # [A, B, 1]: at this distance
-        self._solid = np.flatnonzero([body.solid for body in bodies])
-        self._own = np.arange(count)[:, None]
-        self._others = np.array([np.delete(np.arange(count), agent) for agent in range(count)])
+        pushing = (solid * (1 - np.eye(count, len(bodies))))[..., None]
+        # Farther off, the force of a contact is lost in rounding.
+        self._reach = pushing * (self.touching + 40 * SOFTNESS)
         self._everyone = np.ones((copies, count), bool)
 
-        self._measure()
-        sizes = [part.shape[1] for part in self.observe() for _ in part]
+        sights = [self.sights(agent) for agent in range(count)]
+        self._plus, self._minus = np.concatenate(sights).T
         action = spaces.Box(0, 1, (5,)) if continuous else spaces.Discrete(5)
         self.spec = Spec(
-            {name: _unbounded(size) for name, size in zip(agents, sizes, strict=True)},
+            {name: _unbounded(2 * len(own)) for name, own in zip(agents, sights, strict=True)},
             dict.fromkeys(agents, action),
-            state_space=_unbounded(sum(sizes)),
+            state_space=_unbounded(2 * len(self._plus)),
             endless=True,
         )
+        edges = np.cumsum([0, *(2 * len(own) for own in sights)])
+        self._spans = [
+            (slice(edges[group.columns[0]], edges[group.columns[-1] + 1]), len(group.agents))
+            for group in self.spec.groups
+        ]
+        self._measure()
 
-    @abstractmethod
-    def observe(self) -> list[Array]:
-        """Observations `[A, F, E]` of each group."""
+    @property
+    def position(self) -> Array:
+        return self.vectors[: self.bodies]
+
+    @property
+    def velocity(self) -> Array:
+        return self.vectors[self.bodies : ZERO]
+
+    def sights(self, agent: int) -> list[tuple[int, int]]:
+        """What an agent observes, as pairs of rows in `vectors`: the first less the second.
+
+        Every game begins with its velocity and position, then where landmarks and others are.
+        """
+        around = [*range(self.count, self.bodies), *np.delete(range(self.count), agent)]
+        return [(self.bodies + agent, ZERO), (agent, ZERO), *((body, agent) for body in around)]
 
     @abstractmethod
     def score(self) -> tuple[Array, dict[str, Array]]:
         """Rewards and infos, each `[A, E]`."""
 
-    def surroundings(self) -> Array:
-        """`[A, F, E]`: own velocity and position, then where the landmarks and the others are."""
-        parts = [
-            self.velocity[:, None],
-            self.position[: self.count, None],
-            self.offset[:, self.count :],
-            self.offset[self._own, self._others],
-        ]
-        return np.concatenate(parts, 1, dtype=np.float32).reshape(self.count, -1, self.copies)
-
     def reset(self, rows: Array) -> View:
-        shape = (len(self.position), 2, int(rows.sum()))
+        shape = (self.bodies, 2, int(rows.sum()))
         self.position[..., rows] = self._start * self.rng.uniform(-1, 1, shape)
         self.velocity[..., rows] = 0
         self._measure()
         return self._view()
 
     def step(self, actions: Tree, rows: Array) -> Outcome:
-        chosen = np.concatenate(self.spec.split(actions), axis=1)
+        chosen = actions if len(self._spans) == 1 else np.concatenate(actions, axis=1)
         if self.continuous:
             push = PUSHES @ chosen.transpose(1, 2, 0)
         else:
-            push = PUSHES[:, chosen.T].swapaxes(0, 1)
-        force = self._force * push + self._contact_force()
-        self.position[: self.count] += TICK * self.velocity
-        self.velocity = (1 - DAMPING) * self.velocity + TICK * force
-        speed = np.sqrt(np.square(self.velocity).sum(1, keepdims=True))
-        self.velocity /= np.maximum(1, speed / self._top_speed)
+            push = PUSHES.take(chosen.T, 1).swapaxes(0, 1)
+        velocity = self.velocity
+        self.vectors[: self.count] += TICK * velocity
+        velocity *= 1 - DAMPING
+        velocity += self._impulse * push
+        self._collide(velocity)
+        if self._limited:
+            speed = np.sqrt(np.square(velocity).sum(1, keepdims=True))
+            velocity /= np.maximum(1, speed / self._top_speed)
         self._measure()
         reward, info = self.score()
         nobody = ~self._everyone
@@ -113,20 +126,26 @@ class Particles(ABC):
         return Outcome(self._view(), reward.T, nobody, nobody, nobody[:, 0], info)
 
     def _measure(self) -> None:
-        self.offset = self.position - self.position[: self.count, None]  # [A, B, 2, E]
-        self.distance = np.sqrt(np.square(self.offset).sum(2))  # [A, B, E]
+        self.offset = self.position - self.vectors[: self.count, None]  # [A, B, 2, E]
+        square = np.square(self.offset)
+        self.distance = np.sqrt(square[:, :, 0] + square[:, :, 1])  # [A, B, E]
 
-    def _contact_force(self) -> Array:
-        distance = self.distance[:, self._solid]
-        depth = (self.touching[:, self._solid] - distance) / SOFTNESS
-        near = (depth > -40) & (distance > 0)  # farther off, the force is lost in rounding
-        strength = np.zeros_like(distance)
-        strength[near] = STIFFNESS * SOFTNESS * np.logaddexp(0, depth[near]) / distance[near]
-        return -(self.offset[:, self._solid] * strength[:, :, None]).sum(1)
+    def _collide(self, velocity: Array) -> None:
+        """Few pairs are near each other, so only those are looked at."""
+        near = (self.distance < self._reach).ravel().nonzero()[0]
+        if len(near):
+            agent, body, copy = np.unravel_index(near, self.distance.shape)
+            distance = np.maximum(self.distance.take(near), 1e-100)
+            overlap = np.logaddexp(0, (self.touching[agent, body, 0] - distance) / SOFTNESS)
+            strength = TICK * STIFFNESS * SOFTNESS * overlap / distance
+            recoil = self.offset[agent, body, :, copy] * strength[:, None]
+            np.subtract.at(velocity.swapaxes(1, 2), (agent, copy), recoil)
 
     def _view(self) -> View:
-        obs = [part.transpose(2, 0, 1) for part in self.observe()]
-        state = np.concatenate([part.reshape(self.copies, -1) for part in obs], axis=1)
+        seen = self.vectors.take(self._plus, 0)
+        seen -= self.vectors.take(self._minus, 0)
+        state = seen.reshape(-1, self.copies).T.astype(np.float32, order="C")
+        obs = [state[:, span].reshape(self.copies, count, -1) for span, count in self._spans]
         return View(self.spec.join(obs), self._everyone, self._everyone, state=state)
 
 

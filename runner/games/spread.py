@@ -6,7 +6,7 @@ import numpy as np
 
 from runner.core.ranges import Count, Fraction
 from runner.core.trees import Array
-from runner.games.particles import Body, Particles
+from runner.games.particles import ZERO, Body, Particles
 
 COVERED = 0.1  # a landmark counts as covered when an agent is this near
 
@@ -25,15 +25,14 @@ class Spread(Particles):
         landmarks = [Body(0.05, solid=False)] * params.agents
         super().__init__(copies, rng, agents, landmarks, params.continuous)
 
-    def observe(self) -> list[Array]:
+    def sights(self, agent: int) -> list[tuple[int, int]]:
         # mpe2 leaves room for a message from each of the others, who are all silent.
-        silence = np.zeros((self.count, 2 * (self.count - 1), self.copies), np.float32)
-        return [np.concatenate([self.surroundings(), silence], axis=1)]
+        return super().sights(agent) + [(ZERO, ZERO)] * (self.count - 1)
 
     def score(self) -> tuple[Array, dict[str, Array]]:
         count = self.count
         bumps = (self.distance[:, :count] < self.touching[:, :count]).sum(1) - 1  # less itself
         gaps = self.distance[:, count:].min(0)
         reward = -self.local_ratio * bumps - (1 - self.local_ratio) * gaps.sum(0)
-        covered = np.broadcast_to((gaps < COVERED).sum(0), bumps.shape)
+        covered = (gaps < COVERED).sum(0, keepdims=True).repeat(count, 0)
         return reward, {"collisions": bumps, "covered": covered}

@@ -46,6 +46,9 @@ class StateReader:
         self._layout = None if self.space is None else Layout(self.space)
         self.value = self._layout and self._layout.blank(copies)
 
+    def skip(self) -> None:
+        self._layout = self.value = None
+
     def show(self, row: int, tick: Tick) -> None:
         if self._layout is None or (state := self._find(tick)) is None:
             return

@@ -6,7 +6,7 @@ import numpy as np
 
 from runner.core.ranges import Count, Whole
 from runner.core.trees import Array
-from runner.games.particles import Body, Particles
+from runner.games.particles import ZERO, Body, Particles
 
 CATCH = 10.0  # paid to every chaser, and taken from the prey, for each touch on each tick
 CHASER = Body(0.075, force=3.0, top_speed=1.0)
@@ -28,20 +28,14 @@ class Tag(Particles):
             slice(params.chasers),
             slice(params.chasers, params.chasers + params.prey),
         )
-        every = np.arange(params.prey)
-        self._other_prey = np.array([np.delete(every, one) for one in every])
         agents = {f"adversary_{i}": CHASER for i in range(params.chasers)}
         agents |= {f"agent_{i}": PREY for i in range(params.prey)}
         super().__init__(copies, rng, agents, [OBSTACLE] * params.obstacles, params.continuous)
 
-    def observe(self) -> list[Array]:
+    def sights(self, agent: int) -> list[tuple[int, int]]:
         """Each agent also sees the velocity of every prey but itself."""
-        seen = self.surroundings()
-        chasers, prey = seen[self.chasers], seen[self.prey]
-        velocity = self.velocity[self.prey].astype(np.float32)
-        of_all = np.tile(velocity.reshape(1, -1, self.copies), (len(chasers), 1, 1))
-        of_others = velocity[self._other_prey].reshape(len(prey), 2 * len(prey) - 2, self.copies)
-        return [np.concatenate([chasers, of_all], 1), np.concatenate([prey, of_others], 1)]
+        prey = [other for other in range(self.count)[self.prey] if other != agent]
+        return super().sights(agent) + [(self.bodies + other, ZERO) for other in prey]
 
     def score(self) -> tuple[Array, dict[str, Array]]:
         pairs = self.chasers, self.prey

@@ -6,6 +6,8 @@ All seeds are drawn here, in the order of the copies, so results do not depend o
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
+from statistics import fmean
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -54,6 +56,7 @@ class Workers:
         self.rng, self.shares = rng, [slice(*pair) for pair in pairwise(edges)]
         self.children: list[Child] = []
         self.replayed = True
+        self.waited = 0.0  # seconds of the last call in which the average worker was not at work
         try:
             for index, share in enumerate(self.shares):
                 worker = partial(Worker, make, share.stop - share.start, timeout)
@@ -63,6 +66,9 @@ class Workers:
         except BaseException:
             self.close()
             raise
+
+    def skip_state(self) -> None:
+        self._all([("do", "skip_state")] * len(self.children))
 
     def reset(self, rows: Array) -> View:
         return _view(self._each("begin", rows, episode_seeds(self.rng, rows)))
@@ -94,9 +100,12 @@ class Workers:
         return self._all([("do", method, *take(arrays, share)) for share in self.shares])
 
     def _all(self, calls: Sequence[Call], timed: bool = True) -> list[Any]:
+        began = perf_counter()
         for child, call in zip(self.children, calls, strict=True):
             child.send([call], timed)
-        return [child.receive() for child in self.children]
+        results = [child.receive() for child in self.children]
+        self.waited = perf_counter() - began - fmean(child.busy for child in self.children)
+        return results
 
 
 def _joined(trees: Sequence[Tree]) -> Tree:

@@ -3,7 +3,6 @@
 import inspect
 import math
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,7 +15,7 @@ from runner.core.clock import Clock
 from runner.core.context import Context
 from runner.core.errors import InputError, RunError, RunnerError, suggest
 from runner.core.imports import anchored, with_files_anchored
-from runner.core.limits import time_limit
+from runner.core.limits import UNGUARDED, time_limit
 from runner.core.params import build, schedules_in, show
 from runner.core.protocols import Event
 from runner.core.snapshot import PolicyTeam, Snapshot
@@ -32,6 +31,7 @@ class InlineHost:
     """Calls whichever of the optional methods the team has, and keeps its clock and figures."""
 
     kept = ("rng", "team", "updates", "_means", "_streams")
+    remote = False
 
     def __init__(self, recipe: Recipe, context: Context, team: Any, streams: SharedStreams) -> None:
         self.recipe, self.context, self.team, self.spec = recipe, context, team, recipe.spec
@@ -99,7 +99,7 @@ class InlineHost:
             return
         self._set(clock)
         updates = self._call("learn", self.context.clock)
-        if updates is None:
+        if updates is None or (isinstance(updates, list) and not updates):
             return
         who = f"Team {self.recipe.name} at step {clock.steps:,}"
         for figures in updates if isinstance(updates, list | tuple) else [updates]:
@@ -180,11 +180,11 @@ class InlineHost:
         self.context.clock = Clock(clock.steps, clock.episodes, self.updates, clock.budget)
 
     def _call(self, method: str, *arguments: object) -> Any:
-        if not hasattr(self.team, method):
+        if (call := getattr(self.team, method, None)) is None:
             return None
         try:
-            with self._streams or nullcontext(), time_limit(self.recipe.timeout):
-                result = getattr(self.team, method)(*arguments)
+            with self._streams or UNGUARDED, time_limit(self.recipe.timeout):
+                result = call(*arguments)
         except RunnerError:
             raise
         except Exception as error:
@@ -210,4 +210,5 @@ def _traits(recipe: Recipe, context: Context, team: Any) -> Traits:
             f"Team {recipe.name} watches {unknown[0]}, which is not another team of this game. "
             f"{suggest(str(unknown[0]), context.others)}"
         )
-    return Traits(label + " (frozen)" * frozen, learns, has_weights, live, watches)
+    state = getattr(team, "reads_state", True)
+    return Traits(label + " (frozen)" * frozen, learns, has_weights, live, watches, state)

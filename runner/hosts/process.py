@@ -17,13 +17,13 @@ from runner.core.view import Outcome, View
 from runner.hosts.inline import InlineHost
 from runner.hosts.protocol import Traits
 from runner.hosts.recipe import Recipe
-from runner.hosts.torch_setup import set_up
+from runner.hosts.torch_setup import Threads, set_up
 
 
 class Served:
     """What runs in the process: the team, and the twin that plays its test."""
 
-    def __init__(self, recipe: Recipe, copies: int, test: bool, threads: int) -> None:
+    def __init__(self, recipe: Recipe, copies: int, test: bool, threads: Threads) -> None:
         set_up(threads)
         self.hosts = {"team": InlineHost.start(recipe, copies, test)}
 
@@ -41,10 +41,12 @@ class Served:
 
 
 class ProcessHost:
-    def __init__(self, recipe: Recipe, copies: int, test: bool, threads: int) -> None:
+    remote = True
+
+    def __init__(self, recipe: Recipe, copies: int, test: bool, threads: Threads) -> None:
         self.recipe, self.spec = recipe, recipe.spec
         served = partial(Served, recipe, copies, test, threads)
-        self._child = Child(f"Team {recipe.name}", served, threads, recipe.timeout)
+        self._child = Child(f"Team {recipe.name}", served, threads.torch, recipe.timeout)
         self._role = "team"
         self._waiting: list[Call] = []  # shared with its twins
         try:

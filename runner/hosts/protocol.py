@@ -17,12 +17,14 @@ class Traits(NamedTuple):
     has_weights: bool
     tested_live: bool  # whether there is no way to freeze the team
     watches: tuple[str, ...]  # the teams whose moves it wants to see in training
+    reads_state: bool  # if no team does, an outside game is not asked for it
 
 
 class Host(Protocol):
     recipe: Recipe
     spec: Spec
     traits: Traits
+    remote: bool  # whether it runs in another process
 
     def ask(self, view: View, clock: Clock) -> None:
         """Have the team act. All teams are asked before any answer is taken."""

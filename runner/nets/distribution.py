@@ -24,7 +24,7 @@ class Table(nn.Module):
         super().__init__()
         steps = np.arange(codec.choices.max(initial=1))
         real = steps < codec.choices[:, None]
-        self.ragged = not real.all()
+        self.shape, self.ragged = real.shape, not real.all()
         columns = (codec.offsets[:, None] + steps) * real
         self.register_buffer("columns", torch.as_tensor(columns), persistent=False)
         self.register_buffer("real", torch.as_tensor(real), persistent=False)
@@ -35,7 +35,7 @@ class Table(nn.Module):
             scores = torch.where(legal, scores, NEVER)
         if self.ragged:
             return torch.where(self.real, scores[:, self.columns], NEVER)
-        return scores.reshape(len(scores), *self.real.shape)
+        return scores.reshape(scores.shape[0], *self.shape)
 
     def flatten(self, table: Tensor) -> Tensor:
         return table[:, self.real] if self.ragged else table.flatten(1)
@@ -43,7 +43,7 @@ class Table(nn.Module):
 
 def pick(table: Tensor, picks: Tensor) -> Tensor:
     """The entries `[N, D]` of `table[N, D, M]` at `picks[N, D]`."""
-    return table.gather(2, picks[..., None])[..., 0]
+    return table.gather(2, picks.unsqueeze(2)).squeeze(2)
 
 
 def best_only(table: Tensor) -> Tensor:

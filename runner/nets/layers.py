@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,30 @@ from torch import Tensor, nn
 from runner.nets.written_out import tanh, unroll
 
 Activation = Literal["tanh", "relu", "elu", "gelu", "silu"]
+
+
+def activation_named(name: Activation) -> Callable[[Tensor], Tensor]:
+    """It may overwrite its input."""
+    return {"tanh": tanh, "relu": torch.relu_}.get(name) or getattr(nn.functional, name)
+
+
+def affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    if x.ndim == 3:
+        return torch.baddbmm(bias, x, weight)
+    if x.shape[0] >= 1024 and 1 < weight.shape[1] < 16 and x.is_cpu:
+        # A product with so few columns would take as long as one with 64.
+        return torch.addmm(bias.unsqueeze(1), weight.T, x.T).T.contiguous()
+    return torch.addmm(bias, x, weight)
+
+
+class Viewed(nn.Module):
+    """A module whose cached properties hold numpy's views of its tensors. A copy makes its own."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = nn.Module.__getstate__(self).items()
+        return {
+            k: v for k, v in state if not isinstance(getattr(type(self), k, 0), cached_property)
+        }
 
 
 class Linear(nn.Module):
@@ -24,8 +49,7 @@ class Linear(nn.Module):
         self.bias = nn.Parameter(torch.full(shape, float(bias)))
 
     def forward(self, x: Tensor) -> Tensor:
-        product = torch.addmm if x.ndim == 2 else torch.baddbmm
-        return product(self.bias, x, self.weight)
+        return affine(x, self.weight, self.bias)
 
 
 class MLP(nn.Module):
@@ -37,7 +61,7 @@ class MLP(nn.Module):
         bias = 0.1 if activation == "relu" else 0.0
         layers = [Linear(*pair, sets, math.sqrt(2), bias) for pair in pairwise(sizes)]
         self.layers, self.sets = nn.ModuleList(layers), sets
-        self.activation = tanh if activation == "tanh" else getattr(nn.functional, activation)
+        self.activation = activation_named(activation)
 
     def forward(self, agent: Tensor, x: Tensor) -> Tensor:
         return by_agent(self._layers, x, agent, self.sets)

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -18,11 +18,23 @@ from runner.core.params import Section, build
 from runner.core.ranges import Count, Whole
 from runner.core.seeds import draw_seed
 from runner.core.spaces import UNBOUNDED
-from runner.core.trees import Array, Tree, tree_map
+from runner.core.trees import Array, Tree
 from runner.nets.bins import Bins
+from runner.nets.devices import tensors
 from runner.nets.images import CNN, WIDTH, scaled
-from runner.nets.layers import GRU, MLP, Activation, Apart, Linear, by_agent
+from runner.nets.layers import (
+    GRU,
+    MLP,
+    Activation,
+    Apart,
+    Linear,
+    Viewed,
+    activation_named,
+    affine,
+    by_agent,
+)
 from runner.nets.normalizer import Normalizer
+from runner.nets.written_out import Perceptron
 
 LIMIT = 10.0  # normalised inputs are clipped to this many standard deviations
 
@@ -41,7 +53,7 @@ class NetworkParams:
     network_args: dict[str, Any]
 
 
-class Network(nn.Module):
+class Network(Viewed):
     """A CNN for each image, then the body, then a GRU if it is recurrent, then a linear head.
 
     `prepare` has no weights, so a learner can call it once for several passes of `forward`.
@@ -61,11 +73,13 @@ class Network(nn.Module):
         then `appended` features. `gain` scales the first outputs.
         """
         super().__init__()
-        self.agents = agents
+        self.agents, self.activation = agents, params.activation
+        self.activate = activation_named(params.activation)
         self.sets = sets = agents if params.share in ("none", False) else 1
         self.ids = agents if params.agent_id and agents > sets else 0
         self.normalizer = _normalizer(codecs, extra, params)
         self.bins = Bins(*_ranges(codecs, extra), params.bins)
+        self.binned = bool(self.bins.size)
         self.images = [image for codec in codecs for image in codec.images]
         factory = params.network and _own_class(params.network)
         own_eyes = factory and "images" in inspect.signature(factory).parameters
@@ -83,12 +97,39 @@ class Network(nn.Module):
         self.memory_size = size if params.recurrent else 0
         self.head = Linear(size, outputs, sets, gain)
 
+    @cached_property
+    def plain(self) -> list[Tensor]:
+        """W, b, W, b, ..., if it is one set of linear layers and nothing else."""
+        if self.images or self.gru or self.sets > 1 or not isinstance(self.body, MLP):
+            return []
+        return [own for layer in [*self.body.layers, self.head] for own in layer.parameters()]
+
+    @cached_property
+    def written_out(self) -> Perceptron | None:
+        """What can stand in for a plain network on a CPU."""
+        fit = self.plain and self.plain[0].is_cpu and self.activation in Perceptron.ACTIVATIONS
+        return Perceptron(self.activation, self.plain) if fit else None
+
+    def columns(self, features: Array, agent: Array) -> Array:
+        """`prepare` in numpy, for `written_out`: the inputs `[F, N]`."""
+        if self.binned:
+            return self.prepare(*tensors((Encoded(features), agent), "cpu")).features.numpy().T
+        x = self.normalizer.columns(features.T, LIMIT)
+        if self.ids:
+            x = np.concatenate([x, np.arange(self.ids)[:, None] == agent], dtype=np.float32)
+        return x
+
+    def scores(self, features: Array, agent: Array) -> Array:
+        """The outputs `[K, N]` of `written_out`."""
+        assert self.written_out is not None
+        return self.written_out.forward(self.columns(features, agent))[-1]
+
     def prepare(self, encoded: Encoded, agent: Tensor) -> Encoded:
         """The inputs for what the agents `agent[N]` have seen."""
         x = encoded.features
         if not self.normalizer.idle:
             x = self.normalizer(x).clamp_(-LIMIT, LIMIT)
-        if self.bins.size:
+        if self.binned:
             x = torch.cat([x, self.bins(encoded.features)], 1)
         if self.ids:
             x = torch.cat([x, torch.eye(self.ids, device=x.device).index_select(0, agent)], 1)
@@ -107,6 +148,10 @@ class Network(nn.Module):
         `sizes`: as `chains.pack` gives them.
         """
         x, images = inputs
+        if weights := self.plain:  # the same as below, without the cost of calling modules
+            for place in range(0, len(weights) - 2, 2):
+                x = self.activate(torch.addmm(weights[place + 1], x, weights[place]))
+            return affine(x, *weights[-2:]), memory
         if images:
             images = tuple(
                 scaled(p, i.low, i.high) for p, i in zip(images, self.images, strict=True)
@@ -181,7 +226,3 @@ def seeded(rng: np.random.Generator) -> Iterator[None]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(draw_seed(rng))
         yield
-
-
-def tensors(arrays: Tree, device: str) -> Tree:
-    return tree_map(lambda array: torch.as_tensor(array, device=device), arrays)

@@ -1,16 +1,19 @@
 """Running means and variances, to bring inputs and value targets to a scale near one."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from runner.core.spaces import UNBOUNDED
 from runner.core.trees import Array
+from runner.nets.layers import Viewed
 
 FLOOR = 1e-6  # added to the variance, so that a feature that has never varied is not blown up
 
 
-class Normalizer(nn.Module):
+class Normalizer(Viewed):
     """Standardises the features of `x[N, F]` that are marked in `tracked[F]`.
 
     The others keep the given `shift` and `scale`. It changes only in `update`, so acting
@@ -37,6 +40,20 @@ class Normalizer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x if self.idle else (x - self.shift).div_(self.scale)
+
+    def columns(self, x: Array, limit: float) -> Array:
+        """`forward` in numpy, for `x[F, N]`, and clipped."""
+        if self.idle:
+            return x
+        shift, scale = self._columns
+        x = x.copy()
+        x -= shift
+        x /= scale
+        return x.clip(-limit, limit, out=x)
+
+    @cached_property
+    def _columns(self) -> tuple[Array, Array]:
+        return self.shift.numpy()[:, None], self.scale.numpy()[:, None]
 
     def undo(self, x: Tensor) -> Tensor:
         return x * self.scale + self.shift

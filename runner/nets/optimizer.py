@@ -1,40 +1,45 @@
 """Adam with a rate that follows a schedule, and clipped gradients.
 
-It calls the kernels of `torch.optim.Adam(fused=True)` and `clip_grad_norm_` itself. For networks
-this small their wrappers take longer than the kernels, and two seconds to import.
+It calls the kernel of `torch.optim.Adam(fused=True)` itself. For networks this small its wrapper
+takes longer than the kernel, and two seconds to import.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+
+Gradients: TypeAlias = dict[Tensor, Tensor]  # by the weights that they belong to
 
 
 class Optimizer:
-    kept = ("moments",)
+    kept = ("moments", "steps")
 
     def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
         self.parameters = list(parameters)
-        self.moments = [  # the gradient's mean, its mean square, and the steps taken
-            (torch.zeros_like(weights), torch.zeros_like(weights), weights.new_zeros(()))
-            for weights in self.parameters
-        ]
+        # The gradient's mean and its mean square.
+        self.moments = [(torch.zeros_like(w), torch.zeros_like(w)) for w in self.parameters]
+        self.steps = [0] * len(self.parameters)
 
     @torch.no_grad()
-    def step(self, lr: float, max_norm: float) -> None:
-        """Step down the gathered gradient, and clear it. `max_norm=0` leaves it unclipped."""
-        moved = [
-            (weights, weights.grad, *moments)
-            for weights, moments in zip(self.parameters, self.moments, strict=True)
-            if weights.grad is not None
-        ]
-        parameters, gradients, means, squares, steps = map(list, zip(*moved, strict=True))
+    def step(self, found: Gradients, lr: float, max_norm: float) -> None:
+        """Weights without a gradient stand still. `max_norm=0` leaves the gradient unclipped."""
+        moved = []
+        for place, weights in enumerate(self.parameters):
+            if (gradient := found.get(weights)) is not None:
+                self.steps[place] += 1
+                moved.append(
+                    (weights, gradient.contiguous(), *self.moments[place], self.steps[place])
+                )
+        parameters, gradients, means, squares, counts = zip(*moved, strict=True)
+        steps = {count: parameters[0].new_full((), count) for count in set(counts)}
+        excess = None
         if max_norm:
-            norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
-            torch._foreach_mul_(gradients, (max_norm / (norm + 1e-6)).clamp_(max=1))
-        torch._foreach_add_(steps, 1)
+            norm = torch.linalg.vector_norm(torch._utils._flatten_dense_tensors(gradients))
+            excess = norm.div_(max_norm).clamp_(min=1)
         torch._fused_adam_(
-            *(parameters, gradients, means, squares, [], steps),
+            *(parameters, gradients, means, squares, [], [steps[count] for count in counts]),
             lr=lr,
             beta1=0.9,
             beta2=0.999,
@@ -42,6 +47,19 @@ class Optimizer:
             eps=1e-5,
             amsgrad=False,
             maximize=False,
+            grad_scale=excess,
         )
-        for weights in parameters:
-            weights.grad = None
+
+
+def gradients(loss: Tensor, weights: Sequence[Tensor], retain: bool = False) -> Gradients:
+    """With `retain`, another loss may share a part of its graph."""
+    found = torch.autograd.grad(loss, weights, retain_graph=retain, allow_unused=True)
+    return {w: own for w, own in zip(weights, found, strict=True) if own is not None}
+
+
+def total(parts: Sequence[Gradients]) -> Gradients:
+    """Their sum, which is always taken in this order."""
+    first, *others = parts
+    for part in others:
+        first = first | {w: first[w] + own if w in first else own for w, own in part.items()}
+    return first

@@ -1,17 +1,35 @@
 """Functions whose gradients are written out, for speed. Tests hold them to autograd's."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from runner.core.trees import Array
+
+F = TypeVar("F", bound=Callable[..., Any])
+
 _MINUS_ONE = torch.tensor(-1.0)
+_TANH_SLOPE = torch.ops.aten.tanh_backward.grad_input
+_RELU_SLOPE = partial(torch.ops.aten.threshold_backward.grad_input, threshold=0)
+LARGE = 8192  # numbers, above which `_tanh_` beats a plain tanh
+
+
+def quietly(function: F) -> F:
+    """Like torch, it does not warn of overflow or NaN. The run stops at the next loss."""
+    return np.errstate(all="ignore")(function)
 
 
 def _tanh_(x: Tensor) -> Tensor:
     """In place, as 2 sigmoid(2x) - 1. Torch's own takes five times as long on AMD processors."""
-    return torch.add(_MINUS_ONE, x.add_(x).sigmoid_(), alpha=2, out=x)
+    return _from_doubled(x.add_(x))
+
+
+def _from_doubled(x: Tensor) -> Tensor:
+    return torch.add(_MINUS_ONE, x.sigmoid_(), alpha=2, out=x)
 
 
 class _Tanh(torch.autograd.Function):
@@ -28,7 +46,7 @@ class _Tanh(torch.autograd.Function):
 
 def tanh(x: Tensor) -> Tensor:
     """It may overwrite `x`."""
-    return _Tanh.apply(x) if x.is_cpu and x.numel() > 8192 else x.tanh()
+    return _Tanh.apply(x) if x.is_cpu and x.numel() > LARGE else x.tanh()
 
 
 class _Unroll(torch.autograd.Function):
@@ -85,3 +103,92 @@ def unroll(
 ) -> Tensor:
     """The recurrence of a GRU with one set of weights: the memory after each row of `read`."""
     return _Unroll.apply(read, memory, weight, bias, sizes)
+
+
+class Perceptron:
+    """Linear layers with tanh or relu in between, in numpy, whose calls cost less than torch's.
+
+    Features come first, as `[F, N]`, since a product with few columns is slow. `weights` are W, b,
+    W, b, ... It shares their memory, so they must only ever be changed in place.
+    """
+
+    ACTIVATIONS = "tanh", "relu"
+
+    def __init__(self, activation: str, weights: Sequence[Tensor]) -> None:
+        self.weights, self.tanh = weights, activation == "tanh"
+        arrays = [own.detach().numpy() for own in weights]
+        self.layers = [(w, b[:, None]) for w, b in zip(arrays[::2], arrays[1::2], strict=True)]
+
+    @quietly
+    def forward(self, x: Array) -> list[Array]:
+        """The input of each layer, then the outputs."""
+        passed = [x]
+        for weight, bias in self.layers[:-1]:
+            x = weight.T @ x
+            passed.append(x)
+            if x.size <= LARGE:
+                x += bias
+                x = np.tanh(x, out=x) if self.tanh else x.clip(0, np.inf, out=x)
+            elif self.tanh:
+                view = torch.from_numpy(x)
+                _from_doubled(torch.add(torch.from_numpy(bias + bias), view, alpha=2, out=view))
+            else:
+                torch.from_numpy(x).add_(torch.from_numpy(bias)).relu_()
+        weight, bias = self.layers[-1]
+        x = weight.T @ x
+        x += bias
+        return [*passed, x]
+
+    @quietly
+    def back(self, passed: list[Array], gradient: Array) -> dict[Tensor, Tensor]:
+        """From the outputs' gradient, that of each of `weights`."""
+        found, ones = [], np.ones(gradient.shape[1], gradient.dtype)
+        for depth in reversed(range(len(self.layers))):
+            x = passed[depth]
+            found += [gradient @ ones, x @ gradient.T]
+            if depth:
+                weight = self.layers[depth][0]
+                gradient = weight * gradient if len(gradient) == 1 else weight @ gradient
+                view = torch.from_numpy(gradient)
+                slope = _TANH_SLOPE if self.tanh else _RELU_SLOPE
+                slope(view, torch.from_numpy(x), grad_input=view)
+        return dict(zip(self.weights, map(torch.from_numpy, reversed(found)), strict=True))
+
+
+@quietly
+def policy_slope(
+    p: Array, log_p: Array, places: Array, old: Array, advantage: Array, *settings: float
+) -> tuple[Array, list[float]]:
+    """The gradient `[K, N]` of `ppo.policy_loss` in the scores, times N, and the loss's figures.
+
+    `p` and `log_p` are `[D, M, N]`, with the picks at the flat `places[D, N]`. With g for the
+    slope of a row's loss in the log of its ratio, and H for an element's entropy, it is
+
+        g (one_hot(pick) - p) + bonus p (log p + H)
+    """
+    clip, bonus, penalty = settings
+    log_ratio = np.add.reduce(log_p.take(places)) - old
+    ratio = np.exp(log_ratio)
+    held, gain = ratio.clip(1 - clip, 1 + clip), ratio * advantage
+    objective = np.minimum(gain, held * advantage)
+    g = penalty * (ratio - 1) - gain * (gain == objective)
+    slope = np.multiply(p, log_p, out=log_p)
+    entropy = -np.add.reduce(slope, 1, keepdims=True)
+    slope *= bonus
+    slope += np.multiply(p, bonus * entropy - g, out=p)
+    slope.put(places, slope.take(places) + g)
+    sums = -objective.sum(), entropy.sum(), (ratio - 1 - log_ratio).sum()
+    figures = [float(own) / len(old) for own in (*sums, np.count_nonzero(held != ratio))]
+    return slope.reshape(-1, len(old)), figures
+
+
+def error_slope(slope: Array, places: Array, shape: tuple[int, ...], duelling: bool) -> Array:
+    """The gradient in a Q network's outputs, from that `[N]` in the value of what was picked.
+
+    That value is the mean of those at the flat `places[D, N]` among `[D, M, N]`.
+    """
+    by_values = np.zeros((shape[0] * shape[1], shape[2]), slope.dtype)
+    by_values.put(places, slope / shape[0])
+    return (
+        np.concatenate([slope[None], by_values - slope / len(by_values)]) if duelling else by_values
+    )

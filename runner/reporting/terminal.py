@@ -83,13 +83,14 @@ class Terminal:
                 self._live.stop()
                 self._live = None
 
+    def due(self) -> bool:
+        """Whether it is time to show the progress again."""
+        return time.monotonic() - self._shown >= (REDRAW_SECONDS if self._live else LINE_SECONDS)
+
     def progress(
-        self, clock: Clock, share: float, seconds: float, speed: float, now: bool = False
+        self, clock: Clock, share: float, seconds: float, speed: float, logged: bool = False
     ) -> None:
-        """Show how far the run is, if that is due or wanted `now`. `share` is from 0 to 1."""
-        pause = REDRAW_SECONDS if self._live else LINE_SECONDS
-        if not now and time.monotonic() - self._shown < pause:
-            return
+        """Show how far the run is; `share` is from 0 to 1. `logged`: in the log too."""
         self._shown = time.monotonic()
         left = timedelta(seconds=round(seconds * (1 - share) / share)) if share > 1e-6 else "?"
         status = f"{share:4.0%}  {clock.steps:,} steps  {speed:,.0f} steps/s  {left} left"
@@ -97,7 +98,7 @@ class Terminal:
         if self._live is None:
             self.say(line)
             return
-        if now:
+        if logged:
             log.info("%s", line)
         self._live.update(self._board(share, status), refresh=True)
 
@@ -116,6 +117,9 @@ class Terminal:
             f"{summary['status'].capitalize()}: {summary['steps']:,} steps and "
             f"{summary['episodes']:,} episodes in {took} ({speed:,.0f} steps/s)."
         )
+        if total := sum(summary["time"].values()):
+            shares = (f"{name} {spent / total:.0%}" for name, spent in summary["time"].items())
+            self.say(f"Time: {', '.join(shares)}.")
         logdir = "outputs" if folder.parts[:1] == ("outputs",) else str(folder)
         self.say(f"Run folder: {folder}")
         if summary["status"] == "interrupted":

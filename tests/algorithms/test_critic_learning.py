@@ -100,5 +100,5 @@ def test_each_agent_of_a_central_critic_has_its_own_reward_and_sees_its_teammate
 
 def test_the_actor_of_td3_waits_for_every_second_update():
     team = train(f"{gym('Aim')} {eager('td3')} {BRIEF}")["red"]
-    critics, actor = (int(optimizer.moments[0][2]) for optimizer in team.learner.optimizers)
+    critics, actor = (optimizer.steps[0] for optimizer in team.learner.optimizers)
     assert (critics, actor) == (24, 12)

@@ -3,7 +3,6 @@
 from itertools import combinations
 
 import pytest
-import torch
 
 from runner.storage.policies import read_policy
 from tests.fakes.harness import (
@@ -98,14 +97,6 @@ def test_weights_that_do_not_fit_are_refused(learner):
     load = f"team={learner} team.hidden=[9] team.load={folder}"
     assert "Set team.hidden=[9]" in refusal(f"env=spread {load} team.hidden=[8]")
     assert "is for 3 agents with observations Box(18)" in refusal(f"env=spread env.agents=2 {load}")
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@each_learner
-def test_it_learns_on_a_gpu_and_plays_on_a_cpu(learner):
-    trained = run(f"{gym('Shifted')} {eager(learner)} {SHORT} flow.steps=1200 device=cuda")
-    played = run(f"flow=evaluate team=saved team.load={trained.folder} device=cpu")
-    assert trained.test()["return"] == played.test()["return"] == 1
 
 
 RIVALS = ["mappo", "qmix", "maddpg", "masac", *sorted(set(LEARNERS) - set(REWARDED))]

@@ -45,7 +45,10 @@ def interrupted(line):
 def story(result):
     """All that a run has left, but for its timing."""
     lines = map(json.loads, (result.folder / "metrics.jsonl").read_text().splitlines())
-    figures = [{tag: v for tag, v in line.items() if "second" not in tag} for line in lines]
+    figures = [
+        {tag: v for tag, v in line.items() if not tag.startswith(("seconds", "time/"))}
+        for line in lines
+    ]
     events = EventAccumulator(str(result.folder)).Reload()
     points = [(event.step, event.value) for event in events.Scalars("train/red/return")]
     return result.summary["teams"], result.summary["objective"], figures, points

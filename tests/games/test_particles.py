@@ -40,7 +40,7 @@ def test_it_matches_mpe2_step_for_step(make, sizes, continuous, spacing):
         assert spec.action_spaces[agent] == real.action_space(agent)
     twin.reset(BOTH)
     real.reset(seed=0)
-    twin.position *= spacing
+    twin.position[:] *= spacing
     for body, position in zip(real.unwrapped.world.entities, twin.position[..., 1], strict=True):
         body.state.p_pos = position.copy()
     twin.reset(~BOTH)

@@ -1,0 +1,65 @@
+"""Prints the rate of something that runs without marl-run around it.
+
+python benchmarks/bare.py matrix          GFLOP/s of float32 products, on all cores
+python benchmarks/bare.py spread COPIES   steps a second of random play in the built-in game
+python benchmarks/bare.py mpe2            the same in mpe2's spread, one copy on one core
+"""
+
+import sys
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from runner.core.limits import cores
+from runner.games.spread import Spread, SpreadParams
+from runner.hosts.torch_setup import Threads, set_up
+
+SECONDS, TICKS, SIDE = 3.0, 25, 1024
+rng = np.random.default_rng(0)
+
+
+def rate(work: Callable[[], object], amount: float) -> float:
+    work()
+    began, rounds = time.perf_counter(), 0
+    while (spent := time.perf_counter() - began) < SECONDS:
+        work()
+        rounds += 1
+    return rounds * amount / spent
+
+
+def matrix() -> float:
+    torch.set_num_threads(cores())
+    square = torch.randn(SIDE, SIDE)
+    return rate(lambda: square @ square, 2 * SIDE**3 / 1e9)
+
+
+def spread(copies: int) -> float:
+    game, rows = Spread(copies, rng, SpreadParams(3, False, 0.5)), np.ones(copies, bool)
+
+    def episode() -> None:
+        game.reset(rows)
+        for _ in range(TICKS):
+            game.step(rng.integers(5, size=(copies, 3)), rows)
+
+    return rate(episode, TICKS * copies)
+
+
+def mpe2() -> float:
+    from mpe2 import simple_spread_v4
+
+    game = simple_spread_v4.parallel_env()
+
+    def episode() -> None:
+        game.reset()
+        for actions in rng.integers(5, size=(TICKS, 3)).tolist():
+            game.step(dict(zip(game.agents, actions, strict=True)))
+
+    return rate(episode, TICKS)
+
+
+if __name__ == "__main__":
+    set_up(Threads(1, 1))  # so that the games get the same allocator as in a run
+    measure = {"matrix": matrix, "spread": spread, "mpe2": mpe2}[sys.argv[1]]
+    print(measure(*map(int, sys.argv[2:])))

@@ -1,0 +1,87 @@
+"""What `speed.py` times, and what it compares."""
+
+from typing import NamedTuple
+
+
+class Workload(NamedTuple):
+    line: str
+    unit: str = "steps/s"
+    by: str = "marl-run"  # or "bare" for bare.py, or "peer"
+
+
+MEGAFLOP = 0.85  # in the products of one step of the batched workload
+PPO = (
+    "team=ippo team.agent_id=false team.hidden=[64,64] team.activation=tanh "
+    "team.rollout=128 team.epochs=4 team.minibatches=4"
+)
+REPLAY = "team.hidden=[64,64] team.batch=128 team.updates_per_step=1 flow.envs=16"
+PLAIN_Q = "team=dqn team.double=false team.duelling=false team.n_step=1"
+MPE2 = "env=pettingzoo env.id=mpe2.simple_spread_v4"
+
+
+def ppo(game: str, copies: int, updates: int) -> Workload:
+    return Workload(f"{game} {PPO} flow.envs={copies} flow.steps={128 * copies * updates}")
+
+
+def updating(line: str, steps: int) -> Workload:
+    return Workload(f"{line} {REPLAY} flow.steps={steps}", "updates/s")
+
+
+def pair(line: str, host: str) -> Workload:
+    """Two equal learners, timed from the start of the command to its end."""
+    return Workload(f"env=skirmish {line} team.host={host}", "runs/min")
+
+
+GROUPS = {
+    "batched": {
+        "matrix": Workload("matrix", "GFLOP/s", "bare"),
+        "ippo 256": ppo("env=spread", 256, 10),
+        "ippo 256, one core": ppo("env=spread threads=1", 256, 6),
+        "ippo 16": ppo("env=spread", 16, 60),
+    },
+    "platform": {
+        "bare spread 1024": Workload("spread 1024", by="bare"),
+        "random 1024": Workload("env=spread team=random flow.envs=1024 flow.steps=4000000"),
+        "bare spread 16": Workload("spread 16", by="bare"),
+        "random 16": Workload("env=spread team=random flow.envs=16 flow.steps=200000"),
+    },
+    "outside": {
+        "bare mpe2": Workload("mpe2", by="bare"),
+        "ippo mpe2": ppo(f"{MPE2} flow.workers=2", 16, 10),
+    },
+    "hosts": {
+        f"{learner} pair, {host}": pair(f"team={learner} {budget}", host)
+        for learner, budget in [
+            ("dqn", "flow.steps=80000"),
+            ("mappo", "flow.envs=64 flow.steps=200000"),
+        ]
+        for host in ("inline", "process")
+    },
+    "replay": {
+        "dqn": updating(f"env=gymnasium env.id=CartPole-v1 {PLAIN_Q}", 6000),
+        "sac": updating("env=gymnasium env.id=Pendulum-v1 team=sac", 2500),
+        "qmix": updating("env=spread team=qmix team.mixer_hidden=[64] team.mixer_width=32", 2500),
+    },
+    "scaling": {
+        "idle": ppo("env=spread", 1, 1),
+        "256 copies": ppo("env=spread", 256, 6),
+        "2560 copies": ppo("env=spread", 2560, 2),
+        "5v5": ppo("env=skirmish env.agents=5", 32, 8),
+        "50v50": ppo("env=skirmish env.agents=50", 32, 2),
+    },
+}
+PEERS = {  # what stands in a peer's command, and its value beside each workload
+    "ippo 256": ("{copies}", "256"),
+    "ippo 16": ("{copies}", "16"),
+    "dqn": ("{learner}", "dqn"),
+    "sac": ("{learner}", "sac"),
+}
+RATIOS = [
+    ("ippo 256", "the limit"),
+    ("random 1024", "bare spread 1024"),
+    ("random 16", "bare spread 16"),
+    ("ippo mpe2", "bare mpe2"),
+    ("dqn pair, process", "dqn pair, inline"),
+    ("mappo pair, process", "mappo pair, inline"),
+]
+SCALINGS = [("256 copies", "2560 copies", 1), ("5v5", "50v50", 10)]  # and the ratio of their agents

@@ -1,0 +1,93 @@
+"""They run only where there is a GPU."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+from runner.core.trees import tree_leaves
+from tests.fakes.harness import (
+    BRIEF,
+    FAMILIES,
+    LEARNERS,
+    REWARDED,
+    attempt,
+    eager,
+    gym,
+    ready,
+    refusal,
+    resume,
+    run,
+    train,
+    zoo,
+)
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+SHORT = "flow.envs=8 flow.test_every=0 team.lr=3e-3"
+STRIKE = "flow.callbacks=[{callback:tests.fakes.teams:Strike,steps:100,name:SIGTERM}]"
+VARIANTS = {
+    "plain": "env=tag env.teams=one",
+    "turns": f"{zoo('Nim')} team.recurrent=true team.share=none",
+    "deaths": f"{zoo('Mortals', lives=[2, 4, 5])} team.recurrent=true team.bins=3",
+    "images": gym("Spot"),
+}
+
+
+def interrupted(line):
+    Path("armed").touch()
+    assert attempt(f"{line} hydra.run.dir=broken").status == 130
+    return "broken"
+
+
+@pytest.mark.parametrize("learner", REWARDED)
+def test_it_learns_on_a_gpu_and_plays_on_a_cpu(learner):
+    trained = run(f"{gym('Shifted')} {eager(learner)} {SHORT} flow.steps=1200 device=cuda")
+    played = run(f"flow=evaluate team=saved team.load={trained.folder} device=cpu")
+    assert trained.test()["return"] == played.test()["return"] == 1
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_observations_weights_and_moments_are_stored_there(learner):
+    team = train(f"{ready(learner, 'env=spread')} {BRIEF} flow.envs=4 device=cuda")["red"]
+    own = team.learner
+    if hasattr(own, "replays"):
+        stored = [replay.rows for replay in own.replays]
+    else:
+        stored = [rows for rows, _ in own.data.values()] if learner == "bc" else own.gathered[0]
+    optimizers = getattr(own, "optimizers", None) or [own.optimizer]
+    seen = list(tree_leaves([(rows.seen, rows.next) for rows in stored]))
+    moments = tree_leaves([optimizer.moments for optimizer in optimizers])
+    assert seen
+    assert all(tensor.is_cuda for tensor in (*seen, *moments, *team.networks.parameters()))
+    assert all(max(optimizer.steps) for optimizer in optimizers)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("learner", [*FAMILIES, "dqn"])
+def test_a_resumed_run_ends_as_an_unbroken_one(learner, variant):
+    line = f"{VARIANTS[variant]} {eager(learner)} {BRIEF} flow.test_every=50 {STRIKE} device=cuda"
+    line += " team.priority=0.5 team.replay=150" * (learner == "dqn")
+    whole = run(line)
+    assert whole.last("train/red/updates") >= 4
+    assert resume(interrupted(line)).hashes == whole.hashes
+
+
+@pytest.mark.parametrize("learner", ["mappo", "dqn", "masac"])
+@pytest.mark.parametrize(("first", "then"), [("cuda", "cpu"), ("cpu", "cuda")])
+def test_a_run_moves_between_devices_and_changes_only_by_rounding(learner, first, then):
+    line = f"env=tag {eager(learner)} {BRIEF} flow.test_every=50 {STRIKE} device={first}"
+    whole, moved = run(line), resume(interrupted(line), f"device={then}")
+    for figure in ("updates", "value_loss"):
+        tag = f"train/red/{figure}"
+        assert moved.last(tag) == pytest.approx(whole.last(tag), rel=0.01)
+
+
+def test_hosted_teams_give_the_results_of_inline_ones():
+    line = f"env=tag {eager('mappo')} {eager('sac', 'blue')} {BRIEF} device=cuda"
+    assert run(f"{line} team.host=process blue.host=process").hashes == run(line).hashes
+
+
+def test_a_replay_that_the_gpu_has_no_room_for_is_refused():
+    size = f"{torch.cuda.mem_get_info()[1] / 1e9:,.1f} GB"
+    assert f"there are {size}" in refusal("env=spread team=dqn team.replay=10000000000 device=cuda")

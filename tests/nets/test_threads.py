@@ -1,0 +1,48 @@
+import threading
+from functools import partial
+
+import pytest
+import torch
+
+from runner.algorithms import passes
+from runner.flows import machine
+from runner.hosts.torch_setup import Threads, set_up
+from runner.nets.threads import side_by_side
+from tests.fakes.harness import BRIEF, run
+
+
+@pytest.fixture(autouse=True)
+def one_thread_afterwards():
+    yield
+    set_up(Threads(1, 1))
+
+
+def test_tasks_run_at_once_each_with_one_thread_of_torch():
+    set_up(Threads(2, 2))
+    meeting = threading.Barrier(2, timeout=30)
+    assert side_by_side([lambda: (meeting.wait(), torch.get_num_threads())[1]] * 2) == [1, 1]
+    assert torch.get_num_threads() == 2
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_tasks_may_have_tasks_and_results_keep_their_order(threads):
+    def powers(base):
+        return side_by_side([partial(pow, base, exponent) for exponent in range(3)])
+
+    set_up(Threads(1, threads))
+    assert side_by_side([partial(powers, n) for n in (2, 3, 4)]) == [
+        [1, 2, 4],
+        [1, 3, 9],
+        [1, 4, 16],
+    ]
+    with pytest.raises(ZeroDivisionError):
+        side_by_side([partial(pow, 0, exponent) for exponent in (1, -1, 2)])
+
+
+@pytest.mark.parametrize("line", ["", "env.continuous=true team.recurrent=true team.share=none"])
+def test_results_do_not_depend_on_the_number_of_cores(line, monkeypatch):
+    monkeypatch.setattr(passes, "PIECE", 16)
+    line = f"env=tag env.teams=one team=mappo team.rollout=20 team.sequence=4 {line} {BRIEF}"
+    alone = run(f"{line} threads=1")
+    monkeypatch.setattr(machine, "cores", lambda: 3)
+    assert run(line).hashes == alone.hashes
