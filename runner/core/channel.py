@@ -7,10 +7,14 @@ import logging
 import multiprocessing
 import os
 import pickle
+import select
 import signal
+import struct
 import threading
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import pairwise
 from multiprocessing.connection import wait
 from time import perf_counter
 from typing import Any, TypeAlias
@@ -22,6 +26,7 @@ from runner.core.errors import RunError, RunnerError
 Call: TypeAlias = tuple[Any, ...]  # a method's name, then its arguments
 
 SHARED_BYTES = 4 << 20  # each way; what does not fit goes through the pipe
+LINGER = 0.003  # seconds
 GRACE = 5.0  # seconds for a child to report a time-out, or to close, by itself
 THREAD_COUNTS = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
@@ -45,19 +50,36 @@ class Wire:
             return False
 
         body = pickle.dumps(message, protocol=5, buffer_callback=in_band)
-        self.pipe.send((ends, body))
+        self.pipe.send_bytes(struct.pack(f"{len(ends)}Q", len(ends) - 1, *ends[1:]) + body)
+
+    def linger(self) -> None:
+        """Look out for a message for a moment. A core that goes to sleep is slow to wake."""
+        inbox, end = select.poll(), perf_counter() + LINGER
+        inbox.register(self.pipe, select.POLLIN)
+        while not inbox.poll(0) and perf_counter() < end:
+            os.sched_yield()
 
     def receive(self) -> Any:
-        ends, body = self.pipe.recv()
-        buffers = [bytearray(self.inbox[ends[i] : end]) for i, end in enumerate(ends[1:])]
-        return pickle.loads(body, buffers=buffers)
+        message = self.pipe.recv_bytes()
+        (count,) = struct.unpack_from("Q", message)
+        ends = 0, *struct.unpack_from(f"{count}Q", message, 8)
+        buffers = [bytearray(self.inbox[start:end]) for start, end in pairwise(ends)]
+        return pickle.loads(memoryview(message)[8 * len(ends) :], buffers=buffers)
 
 
 class Child:
-    """`make()` builds the object. The first `receive` waits for its `hello()`."""
+    """`make()` builds the object. The first `receive` waits for its `hello()`.
+
+    `place` is `(i, n)` for the i-th of n children that work at the same time.
+    """
 
     def __init__(
-        self, name: str, make: Callable[[], Any], threads: int, timeout: float | None
+        self,
+        name: str,
+        make: Callable[[], Any],
+        threads: int,
+        timeout: float | None,
+        place: tuple[int, int],
     ) -> None:
         self.name, self.timeout = name, timeout
         self._patience: float | None = None  # for the answer that is due
@@ -65,7 +87,7 @@ class Child:
         spawn = multiprocessing.get_context("spawn")
         (pipe, far), down, up = spawn.Pipe(), *(spawn.RawArray("B", SHARED_BYTES) for _ in "12")
         self.wire = Wire(pipe, down, up)
-        arguments = name, cloudpickle.dumps(make), far, up, down
+        arguments = name, cloudpickle.dumps(make), _cores_for(*place), far, up, down
         self.process = spawn.Process(target=_serve, args=arguments, name=name)
         # It inherits the ignored SIGINT: Ctrl-C reaches all of us, but is the run's to handle.
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -121,6 +143,16 @@ class Child:
         return RunError(f"{self.name} has died {how}.")
 
 
+def _cores_for(index: int, count: int) -> list[int]:
+    """A child's own share of the cores, if there are enough.
+
+    Left to itself, Linux often wakes two children on one core, where they take turns.
+    """
+    allowed = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    size = len(allowed) // count
+    return allowed[index * size : (index + 1) * size]
+
+
 class _Lines(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
@@ -130,11 +162,14 @@ class _Lines(logging.Handler):
         self.lines.append((record.name, record.levelno, self.format(record)))
 
 
-def _serve(name: str, make: bytes, *ends: Any) -> None:
+def _serve(name: str, make: bytes, cores: list[int], *ends: Any) -> None:
     # The run needs its children for a checkpoint. Unlike SIG_IGN, a handler is not passed on to
     # the programs that a game starts.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: None)
+    if cores:
+        with suppress(OSError):
+            os.sched_setaffinity(0, cores)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     wire, log, served = Wire(*ends), _Lines(), None
     logging.basicConfig(handlers=[log], level=logging.INFO, format="%(message)s", force=True)
@@ -152,6 +187,8 @@ def _serve(name: str, make: bytes, *ends: Any) -> None:
         try:
             wire.send((result, error, log.lines, perf_counter() - began))
             log.lines = []
+            if cores:
+                wire.linger()
             calls = wire.receive()
         except (EOFError, OSError):
             break

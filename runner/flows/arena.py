@@ -75,14 +75,18 @@ class Arena:
         self, copies: int, timeout: float | None, test: bool = False
     ) -> dict[str, Host]:
         hosts: dict[str, Host] = {}
-        hosted = sum(recipe.options.host == "process" for recipe in self.recipes.values())
+        hosted = [name for name, own in self.recipes.items() if own.options.host == "process"]
         for name, recipe in self.recipes.items():
             recipe = replace(recipe, timeout=timeout)
-            if recipe.options.host == "process":
-                hosts[name] = ProcessHost(recipe, copies, test, self.threads.among(hosted))
+            if name in hosted:
+                place = hosted.index(name), len(hosted)
+                hosts[name] = ProcessHost(recipe, copies, test, self.threads, place)
             else:
                 hosts[name] = InlineHost.start(recipe, copies, test)
             self._opened.append(hosts[name])
+        for host in hosts.values():
+            if isinstance(host, ProcessHost):
+                host.wait()
         return hosts
 
     def recorder(self, copies: int) -> Recorder:

@@ -68,9 +68,9 @@ class ParallelCopy(PettingZooCopy):
         obs, reward, terminations, truncations, info = _dicts(self.env.step(actions), "step", STEP)
         truncated = _flagged(truncations, self.spec)
         # Some games end an agent by dropping it from `agents` alone, others by its flag alone.
-        gone = {agent for agent in before if agent not in self.env.agents} - truncated
-        terminated = _flagged(terminations, self.spec) | gone
-        going = set(self.env.agents) - terminated - truncated
+        present = set(self.env.agents)
+        terminated = _flagged(terminations, self.spec) | (set(before) - present - truncated)
+        going = present - terminated - truncated
         for agent in before:
             if agent in going and agent not in reward and not hasattr(reward, "__missing__"):
                 raise RunError(f"The game gave no reward for {agent!r}, who has acted.")
@@ -143,7 +143,7 @@ def _has_state(env: Any) -> bool:
 def _dicts(result: Any, method: str, names: tuple[str, ...]) -> tuple[Any, ...]:
     parts = unpack(result, method, names)
     for name, part in zip(names, parts, strict=True):
-        if not isinstance(part, Mapping):
+        if type(part) is not dict and not isinstance(part, Mapping):  # the first is quicker
             raise RunError(f"The game's {method} must give its {name} as a dict, by agent.")
     return parts
 

@@ -60,7 +60,8 @@ class Workers:
         try:
             for index, share in enumerate(self.shares):
                 worker = partial(Worker, make, share.stop - share.start, timeout)
-                self.children.append(Child(f"Game worker {index}", worker, 1, timeout))
+                place = index, len(self.shares)
+                self.children.append(Child(f"Game worker {index}", worker, 1, timeout, place))
             self.spec, *_ = [child.receive() for child in self.children]
             self._each("seed_spaces", space_seeds(rng, self.spec, copies))
         except BaseException:

@@ -43,17 +43,19 @@ class Served:
 class ProcessHost:
     remote = True
 
-    def __init__(self, recipe: Recipe, copies: int, test: bool, threads: Threads) -> None:
-        self.recipe, self.spec = recipe, recipe.spec
+    def __init__(
+        self, recipe: Recipe, copies: int, test: bool, threads: Threads, place: tuple[int, int]
+    ) -> None:
+        """It is the i-th of n hosted teams, which divide `threads`, if `place` is `(i, n)`."""
+        self.recipe, self.spec, threads = recipe, recipe.spec, threads.among(place[1])
         served = partial(Served, recipe, copies, test, threads)
-        self._child = Child(f"Team {recipe.name}", served, threads.torch, recipe.timeout)
+        self._child = Child(f"Team {recipe.name}", served, threads.torch, recipe.timeout, place)
         self._role = "team"
         self._waiting: list[Call] = []  # shared with its twins
-        try:
-            self.traits: Traits = self._child.receive()
-        except BaseException:
-            self.close()
-            raise
+
+    def wait(self) -> None:
+        """Until the team is built. Call it once, after starting all hosts, so they start at once."""
+        self.traits: Traits = self._child.receive()
 
     def ask(self, view: View, clock: Clock) -> None:
         self._post("ask", view, clock)
