@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.fakes.harness import BRIEF, custom, failure, gym, run, zoo
+from tests.fakes.harness import BRIEF, attempt, custom, failure, gym, run, zoo
 from tests.fakes.teams import BUILT, recorder
 
 MIXED = zoo("Mortals", lives=[3] * 4, names=["a_0", "b_0", "a_1", "c_0"], masked=False)
@@ -90,3 +90,18 @@ def test_aligned_copies_pause_until_all_have_finished():
     acted = sum(view.acts.sum() for view in views)
     assert result.summary["steps"] == len(recorder().decisions.lane) == acted
     assert set(result.curve("train/red/length").values()) == {1, 21}
+
+
+@pytest.mark.parametrize(
+    ("line", "asked"),
+    [
+        ("team=ippo", False),
+        ("team=dqn flow.workers=1", False),
+        ("team=mappo", True),
+        ("team=random flow.record=true", True),
+        (custom("Recorder"), True),
+    ],
+)
+def test_an_outside_game_is_asked_for_its_state_only_if_someone_reads_it(line, asked):
+    result = attempt(f"{zoo('Spoiled')} {line} {BRIEF} flow.steps=8")
+    assert (result.status, "nan in the state" in result.err) == (asked, asked)

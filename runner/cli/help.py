@@ -21,7 +21,7 @@ EXAMPLES = {
 
 KEYS = """\
 Common keys:
-  seed, device, threads     one seed for everything; auto, cpu or cuda; torch threads
+  seed, device, threads     one seed for everything; auto, cpu or cuda; auto or a count
   team@NAME=OPTION          another algorithm for the team NAME (red, blue, ...)
   team.KEY, NAME.KEY        a parameter: lr, gamma, hidden, learn, explore, load, ...
   flow.steps, flow.envs     the budget, and the number of game copies

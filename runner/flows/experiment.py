@@ -94,7 +94,7 @@ class Experiment:
         run.folder.write_config(self.config)
         run.terminal.say(f"Resuming at step {run.clock.steps:,}.")
         for key in {"threads", "device"}.intersection(changed):
-            log.warning("With another value of %s, the run will differ from an unbroken one.", key)
+            log.warning("With another value of %s, the run may differ from an unbroken one.", key)
 
     def _run(self, folder: RunFolder, changed: Sequence[str] | None) -> float | None:
         hosts = self.flow.hosts

@@ -17,6 +17,7 @@ from runner.flows.interrupts import deferring
 from runner.flows.judging import Judge, JudgingParams
 from runner.flows.run import Run
 from runner.flows.testing import Tester
+from runner.hosts.process import ProcessHost
 from runner.platform import Platform
 
 AUTO_TESTS, AUTO_LOGS, AUTO_CHECKPOINTS = 10, 100, 10  # in a run
@@ -131,14 +132,18 @@ class TrainTest:
         params, spent = self.params, self.params.spent(run.clock, run.seconds)
         if spent >= 1 and (first := params.first_spent(run.clock)):
             run.terminal.say(f"The first budget to be spent was flow.{first}.")
-        if self.logging.due(run.clock, spent) or spent >= 1:
+        logs, tests = self.logging.due(run.clock, spent), self.testing.due(run.clock, spent)
+        saves = self.saving.due(run.clock, spent) and run.clock.steps > 0
+        if logs or tests or saves or interrupted or spent >= 1:
+            self._catch_up(run)
+        if logs or spent >= 1:
             self._log(run)
-        if self.testing.due(run.clock, spent) or spent >= 1:
+        if tests or spent >= 1:
             self._test(run, spent)
         self.ended = spent >= 1 or self.judge.stop
         if self.ended:
             self._log(run)
-        if (self.saving.due(run.clock, spent) and run.clock.steps) or self.ended or interrupted:
+        if saves or self.ended or interrupted:
             if self.recorder:
                 self.recorder.flush()
             run.checkpoint(self, params.checkpoint_keep, params.checkpoint_replay)
@@ -158,6 +163,16 @@ class TrainTest:
             for host in self.hosts.values():
                 host.learn(run.clock)
             stopwatch.lap("learning")
+
+    def _catch_up(self, run: Run) -> None:
+        """Hosted teams make the updates that they owe, at the same time and on the stopwatch."""
+        if hosted := [host for host in self.hosts.values() if isinstance(host, ProcessHost)]:
+            run.stopwatch.start()
+            for host in hosted:
+                host.flush()
+            for host in hosted:
+                host.answer()
+            run.stopwatch.lap("waiting")
 
     def _is_new(self, task: str, run: Run) -> bool:
         last, self.done_at[task] = self.done_at[task], run.clock.steps

@@ -60,7 +60,12 @@ class ProcessHost:
     def ask(self, view: View, clock: Clock) -> None:
         self._post("ask", view, clock)
         self._post("answer")
-        self._send()
+        self.flush()
+
+    def flush(self) -> None:
+        """Send the calls that wait. `answer` then gives the result of the last."""
+        self._child.send(self._waiting)
+        self._waiting.clear()
 
     def answer(self) -> Tree:
         return self._child.receive()
@@ -98,11 +103,7 @@ class ProcessHost:
     def _post(self, *call: Any) -> None:
         self._waiting.append(("do", self._role, *call))
 
-    def _send(self) -> None:
-        self._child.send(self._waiting)
-        self._waiting.clear()
-
     def _call(self, *call: Any) -> Any:
         self._post(*call)
-        self._send()
+        self.flush()
         return self._child.receive()

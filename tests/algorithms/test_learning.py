@@ -33,6 +33,8 @@ def test_it_learns_actions_and_observations_that_do_not_start_at_zero(learner):
 @each_family
 def test_it_learns_to_win_a_masked_turn_based_game(learner):
     line = f"{zoo('Nim')} {eager(learner)} team@blue=random {SHORT} flow.steps=4000"
+    # On minibatches of 8 rows, PPO settles for a losing move with about one seed in forty.
+    line += " flow.envs=48 flow.steps=6000" * ("rollout" in line)
     assert run(f"{line} flow.test_episodes=100").test()["win_rate"] == 1
 
 

@@ -45,7 +45,7 @@ def test_a_sweep_goes_on_after_a_failure_and_shows_each():
     assert "The sweep has failed jobs" in sweep.err
 
 
-@pytest.mark.parametrize("line", ["--help", "env=tga"])
+@pytest.mark.parametrize("line", ["--help", "--hlep", "env=tga", "team=mapo", "team.lrr=1"])
 def test_help_and_a_mistyped_option_do_not_wait_for_torch(line):
     script = f"import sys, runner.cli.main as m; m.main([{line!r}]); exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0

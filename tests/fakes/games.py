@@ -294,6 +294,17 @@ class Secret(Seats, pettingzoo.ParallelEnv):
         return obs, actions, over, over, info
 
 
+class Spoiled(Secret):
+    """Its state is NaN once someone has acted."""
+
+    def __init__(self):
+        super().__init__("method")
+
+    def step(self, actions):
+        self.STATE = np.float32([np.nan, 6])
+        return super().step(actions)
+
+
 class Pair(gymnasium.Env):
     """Tuple spaces: those of one agent, or, if it pays `apart`, of two who end one by one."""
 

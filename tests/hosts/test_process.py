@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from runner.core import channel
 from tests.fakes.harness import (
     BRIEF,
     COMMAND,
@@ -120,3 +121,10 @@ def test_a_signal_leaves_no_process_and_no_shared_memory(name, status):
     until(lambda: not running_in(process.pid))
     assert list(Path("/dev/shm").glob(f"pym-{process.pid}-*")) == []
     assert any(Path("run").glob("checkpoints/*")) == (name != "SIGKILL")
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs Linux")
+def test_workers_get_cores_of_their_own_only_if_there_are_enough(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {2, 3, 5, 8, 9})
+    assert [channel._cores_for(index, 2) for index in range(2)] == [[2, 3], [5, 8]]
+    assert channel._cores_for(0, 6) == []
