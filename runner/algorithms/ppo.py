@@ -73,8 +73,9 @@ class PPO(LearningTeam[PPOParams]):
     def make_learner(self) -> "PPOLearner":
         sizes = zip(self.context.spec.groups, self.decision_bytes(), strict=True)
         tick = self.context.copies * sum(len(group.agents) * size for group, size in sizes)
-        # The rollout is held as it came, then joined, then prepared.
-        size = 2 * self.params.rollout * tick
+        # The rollout is held as it came, then joined, then prepared. On a GPU, what was seen
+        # and what came next are not the same arrays.
+        size = (2 if self.context.device == "cpu" else 3) * self.params.rollout * tick
         check_fits(size, room(self.context.device), "rollout", "Lower it, or flow.envs")
         critics = []
         for index, group in enumerate(self.context.spec.groups):

@@ -80,7 +80,7 @@ class Share:
         if copies not in self._unmasked:
             groups = self.part.groups
             self._unmasked[copies] = [g.actions.all_legal(copies, len(g.agents)) for g in groups]
-        return self._unmasked[copies]
+        return tree_map(lambda mask: mask, self._unmasked[copies])  # a team may change a dict
 
     def _by_group(self, trees: Tree) -> list[Tree]:
         if trees is None:

@@ -97,12 +97,16 @@ class Replay:
             waiting = self.waiting[source] = np.pad(waiting, (0, missing), constant_values=-1)
         numbers = self.added + np.arange(len(lane))
         self.added += len(lane)
-        places, kept = numbers % self.capacity, slice(-self.capacity, None)
-        start, wraps = int(places[0]), places[0] + len(lane) > self.capacity
-        where = places[kept] if wraps else slice(start, start + len(lane))
+        places, skipped = numbers % self.capacity, max(len(lane) - self.capacity, 0)
+        start = int(places[skipped])
+        wrap = min(
+            len(lane), skipped + self.capacity - start
+        )  # the first to go to the ring's start
 
         def put(ring: Array, new: Array) -> None:
-            ring[where] = new[kept] if wraps else new
+            ring[start : start + wrap - skipped] = new[skipped:wrap]
+            if wrap < len(lane):
+                ring[: len(lane) - wrap] = new[wrap:]
 
         tree_map(put, self.rows, decisions)
         self.successor[places] = -1

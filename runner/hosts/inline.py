@@ -163,6 +163,7 @@ class InlineHost:
                 team = snapshot.restore(context)
         twin = InlineHost(self.recipe, context, team, streams)
         twin.updates = self.updates
+        twin.traits = twin.traits._replace(reads_state=self.traits.reads_state)
         return twin
 
     def capture(self, replays: bool) -> Any:

@@ -120,7 +120,6 @@ class Composite:
         return self.log_p.argmax(2), self._levels([part.mean for _, part in self.parts])
 
     def sample(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """Draws come from `rng`, so they are the same on every device."""
         scores = self.log_p + self.log_p.new_tensor(rng.gumbel(size=self.log_p.shape))
         return scores.argmax(2), self._levels([part.sample(rng) for _, part in self.parts])
 

@@ -17,7 +17,7 @@ class Optimizer:
     kept = ("moments", "steps")
 
     def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
-        self.parameters = list(parameters)
+        self.parameters = [weights for weights in parameters if weights.requires_grad]
         # The gradient's mean and its mean square.
         self.moments = [(torch.zeros_like(w), torch.zeros_like(w)) for w in self.parameters]
         self.steps = [0] * len(self.parameters)
@@ -29,15 +29,13 @@ class Optimizer:
         for place, weights in enumerate(self.parameters):
             if (gradient := found.get(weights)) is not None:
                 self.steps[place] += 1
-                moved.append(
-                    (weights, gradient.contiguous(), *self.moments[place], self.steps[place])
-                )
+                moved.append((weights, gradient, *self.moments[place], self.steps[place]))
         parameters, gradients, means, squares, counts = zip(*moved, strict=True)
         steps = {count: parameters[0].new_full((), count) for count in set(counts)}
-        excess = None
-        if max_norm:
-            norm = torch.linalg.vector_norm(torch._utils._flatten_dense_tensors(gradients))
-            excess = norm.div_(max_norm).clamp_(min=1)
+        # A copy, as the kernel clips in place and autograd may give two weights one tensor.
+        flat = torch._utils._flatten_dense_tensors(gradients)
+        gradients = torch._utils._unflatten_dense_tensors(flat, gradients)
+        excess = torch.linalg.vector_norm(flat).div_(max_norm).clamp_(min=1) if max_norm else None
         torch._fused_adam_(
             *(parameters, gradients, means, squares, [], [steps[count] for count in counts]),
             lr=lr,

@@ -5,7 +5,7 @@ import shlex
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -28,9 +28,16 @@ LINE_SECONDS = 10.0  # between plain lines
 log = logging.getLogger(__name__)
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """The run goes on without its reader, as after `marl-run | head`."""
+        with suppress(SystemExit):
+            super().on_broken_pipe()
+
+
 def plain_console(stderr: bool = False) -> Console:
     """A console that takes no text for markup, and does not squeeze tables that are piped."""
-    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    console = _Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 200
     return console

@@ -77,6 +77,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(learner, variant):
 @pytest.mark.parametrize(("first", "then"), [("cuda", "cpu"), ("cpu", "cuda")])
 def test_a_run_moves_between_devices_and_changes_only_by_rounding(learner, first, then):
     line = f"env=tag {eager(learner)} {BRIEF} flow.test_every=50 {STRIKE} device={first}"
+    line += " team.activation=elu"  # the paths in numpy draw their actions in another way
     whole, moved = run(line), resume(interrupted(line), f"device={then}")
     for figure in ("updates", "value_loss"):
         tag = f"train/red/{figure}"

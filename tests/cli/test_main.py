@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -49,3 +50,11 @@ def test_a_sweep_goes_on_after_a_failure_and_shows_each():
 def test_help_and_a_mistyped_option_do_not_wait_for_torch(line):
     script = f"import sys, runner.cli.main as m; m.main([{line!r}]); exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+def test_a_run_outlives_the_reader_of_its_output():
+    line = f"env=matrix team=random {BRIEF} hydra.run.dir=unread"
+    with subprocess.Popen([COMMAND, *line.split()], stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 0
+    assert json.loads(Path("unread/summary.json").read_text())["status"] == "finished"
