@@ -52,7 +52,7 @@ GROUPS = {
     "hosts": {
         f"{learner} pair, {host}": pair(f"team={learner} {budget}", host)
         for learner, budget in [
-            ("dqn", "flow.steps=80000"),
+            ("dqn", "flow.steps=60000"),
             ("mappo", "flow.envs=64 flow.steps=200000"),
         ]
         for host in ("inline", "process")

@@ -14,41 +14,34 @@ import torch
 from torch import Tensor, nn
 
 from runner.algorithms.batches import Batch, Thought
+from runner.algorithms.greedy import GreedyActor, GreedyParams
 from runner.algorithms.neural import Actor
 from runner.algorithms.off_policy import OffPolicyLearner, OffPolicyParams, OffPolicyTeam
 from runner.core.clock import Clock
 from runner.core.context import Context
 from runner.core.errors import InputError
 from runner.core.observations import ObservationCodec
-from runner.core.protocols import Figures, Mode
+from runner.core.protocols import Figures
 from runner.core.ranges import Count
-from runner.core.schedules import Coefficient, Rate
 from runner.core.spaces import describe, summarize
 from runner.core.spec import Group
-from runner.core.trees import Array, Tree
+from runner.core.trees import tree_map
 from runner.data.books import Scene
-from runner.data.senses import Chosen, Seen
-from runner.nets.categorical import laid_out, places
-from runner.nets.distribution import NEVER, Table, best_only, pick, wander
+from runner.nets.categorical import places
+from runner.nets.distribution import pick
 from runner.nets.mixers import Monotonic, Sum
-from runner.nets.network import Network
 from runner.nets.optimizer import Gradients, Optimizer, gradients, total
 from runner.nets.written_out import error_slope, quietly
 
-COLDEST = 1e-6  # temperature
 Slope: TypeAlias = tuple[Gradients, float, float, Tensor]  # then the loss, mean Q and errors
 
 
 @dataclass(frozen=True)
-class QParams(OffPolicyParams):
+class QParams(GreedyParams, OffPolicyParams):
     mixer: Literal["none", "vdn", "qmix"] | None
     mixer_width: Count
     mixer_hidden: tuple[Count, ...]
     double: bool
-    duelling: bool
-    exploration: Literal["epsilon", "boltzmann"]
-    epsilon: Rate
-    temperature: Coefficient
 
 
 class QLearning(OffPolicyTeam[QParams]):
@@ -77,72 +70,6 @@ class QLearning(OffPolicyTeam[QParams]):
             mixer = Monotonic(self.senses.state_codecs, *sizes, params)
         self.networks["mixer"] = mixer.to(self.context.device)
         return QLearner(self)
-
-
-class GreedyActor(Actor):
-    """Takes the best action, except while it explores.
-
-    Then it takes a random one with the chance `epsilon`, or draws from softmax(Q / temperature).
-    """
-
-    def __init__(self, group: Group, codec: ObservationCodec, params: QParams) -> None:
-        super().__init__()
-        self.table, self.params = Table(group.actions), params
-        outputs = group.actions.width + params.duelling
-        self.network = Network([codec], outputs, len(group.agents), params, 0.1)
-
-    def follow(self, clock: Clock) -> None:
-        self.epsilon = self.params.epsilon(clock)
-        self.temperature = max(self.params.temperature(clock), COLDEST)
-
-    def forward(self, outputs: Tensor, legal: Tree) -> Tensor:
-        """Values `[N, D, M]`, with `NEVER` for what is illegal."""
-        if self.params.duelling:  # the state's value, plus each advantage (Wang et al. 2016)
-            value, advantages = outputs.split([1, outputs.shape[1] - 1], 1)
-            outputs = advantages + (value - advantages.mean(1, keepdim=True))
-        return self.table(outputs, legal)
-
-    def columns(self, outputs: Array, legal: Array | None) -> Array:
-        """`forward` in numpy: values `[D, M, N]`, from outputs with their features first."""
-        if self.params.duelling:
-            outputs = outputs[1:] + (outputs[0] - np.add.reduce(outputs[1:]) / (len(outputs) - 1))
-        return laid_out(outputs, legal, self.table.shape[0])
-
-    def act(
-        self, seen: Seen, agent: Array, rng: np.random.Generator, mode: Mode, device: str
-    ) -> tuple[Chosen, Tree]:
-        if not self.quick or self.params.exploration != "epsilon":
-            return super().act(seen, agent, rng, mode, device)
-        values = self.columns(self.network.scores(seen.obs.features, agent), seen.legal)
-        strays = np.zeros((len(values), 1, len(agent)), bool)
-        if mode == "explore":
-            strays = rng.random(strays.shape) < self.epsilon
-            values = np.where(strays & (values > NEVER), rng.random(values.shape), values)
-        levels = np.empty((len(agent), 0), np.float32)
-        return Chosen(values.argmax(1).T, levels, strayed=strays.any((0, 1))), None
-
-    def choose(
-        self, outputs: Tensor, legal: Tree, agent: Tensor, rng: np.random.Generator, mode: Mode
-    ) -> Chosen:
-        values = self(outputs, legal)
-        picks, strayed = values.argmax(2), values.new_zeros(len(values), dtype=torch.bool)
-        if mode == "explore" and self.params.exploration == "epsilon":
-            picks, strayed = wander(values, self.epsilon, rng)
-        elif mode == "explore":
-            noise = values.new_tensor(rng.gumbel(size=values.shape))
-            best, picks = picks, (values + self.temperature * noise).argmax(2)
-            strayed = (picks != best).any(1)
-        return Chosen(picks, values.new_zeros(len(values), 0), strayed=strayed)
-
-    def probabilities(self, outputs: Tensor, legal: Tree, agent: Tensor, mode: Mode) -> Tensor:
-        values = self(outputs, legal)
-        chances = best_only(values)
-        if mode == "explore" and self.params.exploration == "epsilon":
-            allowed = values > NEVER
-            chances = chances.lerp(allowed / allowed.sum(2, keepdim=True), self.epsilon)
-        elif mode == "explore":
-            chances = (values / self.temperature).softmax(2)
-        return self.table.flatten(chances)
 
 
 def best_value(chooser: Tensor, judge: Tensor) -> Tensor:
@@ -189,39 +116,28 @@ class QLearner(OffPolicyLearner):
     @quietly
     def _written_slope(self, batch: Batch) -> Slope:
         """The same as `_slope`, in numpy."""
-        (group,), (agent,), (chosen,) = batch.groups, batch.agents, batch.chosen.groups
-        (now,), (after,) = batch.now.groups, batch.next.groups
-        online: Any = self.policy.actors[group]
-        layers, legal = (
-            online.network.written_out,
-            None if after.legal is None else after.legal.numpy(),
-        )
-        x, ahead = (
-            online.network.columns(s.obs.features.numpy(), agent.numpy()) for s in (now, after)
-        )
+        (group,), (now,), (after,) = batch.groups, batch.now.groups, batch.next.groups
+        rows = now.obs.features, after.obs.features, after.legal, *batch.agents
+        x, ahead, legal, agent = tree_map(Tensor.numpy, rows)
+        rows = batch.chosen.groups[0].picks, batch.reward, batch.discount, batch.weight
+        picks, reward, discount, weight = tree_map(lambda own: own.numpy().T, rows)
+        actor: Any = self.policy.actors[group]
+        online, target = actor.network, self.targets["policy"].actors[group].network
 
-        lagging = self.targets["policy"].actors[group].network.written_out
-        judge = chooser = online.columns(lagging.forward(ahead)[-1], legal)
+        ahead = online.columns(ahead, agent)
+        judge = chooser = actor.columns(target.written_out.forward(ahead)[-1], legal)
         if self.params.double:
-            chooser = online.columns(layers.forward(ahead)[-1], legal)
+            chooser = actor.columns(online.written_out.forward(ahead)[-1], legal)
         best = np.add.reduce(judge.take(places(chooser.argmax(1), judge.shape))) / len(judge)
-        wanted = batch.reward.numpy()[:, 0] + batch.discount.numpy()[:, 0] * best
 
-        passed, taken = layers.forward(x), places(chosen.picks.numpy().T, judge.shape)
-        value = np.add.reduce(online.columns(passed[-1], None).take(taken)) / len(judge)
-        error = value - wanted
-        weighted = (error if batch.weight is None else error * batch.weight.numpy()[:, 0]) / len(
-            error
-        )
-        found = layers.back(
-            passed, error_slope(2 * weighted, taken, judge.shape, self.params.duelling)
-        )
-        return (
-            found,
-            float(weighted.dot(error)),
-            float(value.sum()) / len(value),
-            torch.from_numpy(error),
-        )
+        passed = online.written_out.forward(online.columns(x, agent))
+        taken = places(picks, judge.shape)
+        value = np.add.reduce(actor.columns(passed[-1], None).take(taken)) / len(judge)
+        error = value - (reward[0] + discount[0] * best)
+        share = (error if weight is None else error * weight[0]) / len(error)
+        slope = error_slope(2 * share, taken, judge.shape, self.params.duelling)
+        loss, q = float(share.dot(error)), float(value.sum()) / len(value)
+        return online.written_out.back(passed, slope), loss, q, torch.from_numpy(error)
 
     def _errors(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Q(s, a), and how far it is from r + discount * Q'(s', best a'). Both are `[N, 1]`."""

@@ -189,6 +189,6 @@ def error_slope(slope: Array, places: Array, shape: tuple[int, ...], duelling: b
     """
     by_values = np.zeros((shape[0] * shape[1], shape[2]), slope.dtype)
     by_values.put(places, slope / shape[0])
-    return (
-        np.concatenate([slope[None], by_values - slope / len(by_values)]) if duelling else by_values
-    )
+    if duelling:
+        return np.concatenate([slope[None], by_values - slope / len(by_values)])
+    return by_values
