@@ -54,7 +54,7 @@ class ProcessHost:
         self._waiting: list[Call] = []  # shared with its twins
 
     def wait(self) -> None:
-        """Until the team is built. Call it once, after starting all hosts, so they start at once."""
+        """Until the team is built. Start all hosts first, so that they are built at once."""
         self.traits: Traits = self._child.receive()
 
     def ask(self, view: View, clock: Clock) -> None:
