@@ -18,6 +18,8 @@ from typing import NamedTuple
 from command import ROOT, execute, marl_run
 from workloads import GROUPS, MEGAFLOP, PEERS, RATIOS, SCALINGS, Workload
 
+UNDISTURBED = "flow.test_episodes=0 flow.test_every=0 flow.checkpoint_every=0"
+
 
 class Figure(NamedTuple):
     rate: float
@@ -30,7 +32,7 @@ def measure(workload: Workload, overrides: list[str]) -> Figure:
         bare = [sys.executable, str(ROOT / "benchmarks" / "bare.py")] * (workload.by == "bare")
         output, megabytes = execute(bare + shlex.split(workload.line))
         return Figure(float(output.split()[-1]), megabytes, {})
-    line = f"{workload.line} flow.test_episodes=0 flow.checkpoint_every=0 device=cpu"
+    line = f"{workload.line} {UNDISTURBED} device=cpu"
     with tempfile.TemporaryDirectory() as scratch:
         run = marl_run(f"{line} {shlex.join(overrides)}", Path(scratch))
         last = json.loads(Path(scratch, "metrics.jsonl").read_text().splitlines()[-1])

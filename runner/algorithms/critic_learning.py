@@ -75,7 +75,7 @@ class CriticLearner(OffPolicyLearner):
         names = dict.fromkeys(name for own in figures for name in own)
         return {n: fmean(own[n].item() for own in figures if n in own) for n in names}, errors
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _wanted(self, batch: Batch) -> Tensor:
         """The critics' targets `[N, W, 1]`."""
         policy = self.targets.policy if self.lagging else self.policy

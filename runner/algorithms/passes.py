@@ -1,7 +1,7 @@
 """Passes over a rollout: its rows dealt into minibatches, and a step down the gradient for each.
 
-A minibatch is taken in pieces, which stay in the cache and can go to different cores. Their sizes
-and the order in which their gradients are added do not depend on the cores.
+A large minibatch is taken in pieces, which can go to different cores. Their sizes and the order in
+which their gradients are added do not depend on the cores.
 """
 
 import math
@@ -19,6 +19,7 @@ from runner.nets.optimizer import Gradients, Optimizer, total
 from runner.nets.threads import in_turn, side_by_side
 
 PIECE = 8192  # rows that go through a network at once on a CPU
+ON_GPU, PER_IMAGE = 32, 64  # a piece is that many times as large there; rows that an image weighs
 
 
 class Piece(NamedTuple):
@@ -38,16 +39,16 @@ class Piece(NamedTuple):
 
 
 Minibatch: TypeAlias = list[Piece]
-Slope: TypeAlias = tuple[Gradients, Tree]  # of a piece's share in a loss, and the piece's figures
+PieceSlope: TypeAlias = tuple[Gradients, Tree]  # of its share in a loss, and its figures
 
 
 class Passes:
     def __init__(self, device: str, images: Sequence[bool], threaded: bool) -> None:
         """`images`: for each group, whether its networks see any."""
-        self.device, self.run = device, side_by_side if threaded and device == "cpu" else in_turn
-        self.sizes = [
-            PIECE * (1 if device == "cpu" else 32) // (64 if own else 1) for own in images
-        ]
+        self.device, self.threaded = device, threaded and device == "cpu"
+        self.run = side_by_side if self.threaded else in_turn
+        size = PIECE if device == "cpu" else PIECE * ON_GPU
+        self.sizes = [max(size // PER_IMAGE, 1) if own else size for own in images]
 
     def deal(
         self, chains: Mapping[int, Array], minibatches: int, rng: np.random.Generator
@@ -67,7 +68,7 @@ class Passes:
         lr: float,
         max_norm: float,
         optimizer: Optimizer,
-        slope: Callable[[Piece], Slope],
+        slope: Callable[[Piece], PieceSlope],
     ) -> Array:
         """Step on each minibatch. Returns the figures of each piece, in order."""
         noted: list[Tree] = []
@@ -79,7 +80,9 @@ class Passes:
 
     def _pieces(self, group: int, chains: Array) -> Iterator[Piece]:
         count = int(np.count_nonzero(chains >= 0))
-        for part in _parts(chains, math.ceil(count / self.sizes[group])):
+        pieces = math.ceil(count / self.sizes[group])
+        pieces += pieces > 1 and pieces % 2  # or one core would wait for the other
+        for part in _parts(chains, pieces):
             rows, sizes = pack(longest_first(part))
             index = rows if self.device == "cpu" else tensors(rows, self.device)
             yield Piece(group, index, sizes, len(rows) / count)

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from statistics import fmean
 from typing import Any, Literal
 
 import numpy as np
@@ -18,8 +19,8 @@ from torch import Tensor, nn
 from runner.algorithms.actor_critic import ActorCriticParams, Critic, StochasticActor
 from runner.algorithms.learning import LearningTeam
 from runner.algorithms.neural import Actor, NeuralPolicy
-from runner.algorithms.passes import Minibatch, Passes, Piece, Slope, mean_over
-from runner.algorithms.rollouts import Rollout
+from runner.algorithms.passes import Minibatch, Passes, Piece, PieceSlope, mean_over
+from runner.algorithms.rollouts import Lesson, Rollout
 from runner.core.clock import Clock
 from runner.core.context import Context
 from runner.core.errors import ParamError
@@ -36,6 +37,7 @@ from runner.nets.devices import room, stow
 from runner.nets.distribution import Composite
 from runner.nets.network import share_across
 from runner.nets.optimizer import Optimizer, gradients
+from runner.nets.threads import Task
 from runner.nets.written_out import Perceptron, policy_slope, quietly
 
 BACKLOG = 8  # rollouts that are kept while the flow gives no chance to learn
@@ -69,6 +71,10 @@ class PPO(LearningTeam[PPOParams]):
 
     def make_actor(self, group: Group, codec: ObservationCodec) -> Actor:
         return StochasticActor(group, codec, self.params)
+
+    def finish_learning(self) -> None:
+        if isinstance(self.learner, PPOLearner):
+            self.learner.finish_learning()
 
     def make_learner(self) -> "PPOLearner":
         sizes = zip(self.context.spec.groups, self.decision_bytes(), strict=True)
@@ -112,7 +118,11 @@ def policy_loss(
 
 
 class PPOLearner:
-    """Once the advantages are known, actors and critics learn apart from each other."""
+    """Once the advantages are known, actors and critics learn apart from each other.
+
+    Nothing needs the critics before the next update, so with large minibatches the actors get all
+    cores, and the critics learn while the next rollout is collected.
+    """
 
     kept = ("optimizers", "gathered", "ticks", "penalty")
 
@@ -134,6 +144,12 @@ class PPOLearner:
         images = [bool(critic.network.images) for critic in critics]  # they see the actors' too
         # A user's module may keep state, or draw from the generator that all threads share.
         self.passes = Passes(policy.device, images, threaded=params.network is None)
+        self._owed: Task[Any] | None = None  # the critics' update
+
+    def finish_learning(self) -> None:
+        if self._owed is not None:
+            self._owed.result()
+            self._owed = None
 
     def add(self, decisions: Sequence[Decisions | None], ticks: int) -> None:
         self.gathered.append([own and stow(own, self.policy.device) for own in decisions])
@@ -154,10 +170,12 @@ class PPOLearner:
     def _update(self, rollouts: dict[int, Rollout], clock: Clock) -> Figures:
         params, passes = self.params, self.passes
         epochs: list[list[Minibatch]] = []
+        lessons: dict[int, Lesson] = {}
 
         def appraise() -> None:
+            self.finish_learning()
             for index, own in rollouts.items():
-                own.appraise(self.critics[index], passes, params.gae_lambda(clock))
+                lessons[index] = own.appraise(self.critics[index], passes, params.gae_lambda(clock))
 
         def deal() -> None:
             length = params.sequence if params.recurrent else 1
@@ -170,20 +188,24 @@ class PPOLearner:
 
         passes.run([appraise, deal])
         dealt = [minibatch for epoch in epochs for minibatch in epoch]
-        slopes = partial(self._actor_slope, rollouts, clock), partial(self._critic_slope, rollouts)
+        slopes = partial(self._actor_slope, rollouts, clock), partial(self._critic_slope, lessons)
         descend = partial(passes.descend, dealt, params.lr(clock), params.max_grad_norm(clock))
-        parts = zip(self.optimizers, slopes, strict=True)
-        of_actors, of_critics = passes.run([partial(descend, *part) for part in parts])
+        actors, critics = (partial(descend, *p) for p in zip(self.optimizers, slopes, strict=True))
+        if passes.threaded and len(dealt[0]) > len(rollouts):
+            of_actors, self._owed = actors(), Task(critics)
+        else:  # beside short calls, a thread would mostly wait for Python's lock
+            of_actors, _ = passes.run([actors, critics])
 
         figures = dict(zip(FIGURES, mean_over(dealt, of_actors), strict=True))
-        figures |= {"value_loss": mean_over(dealt, of_critics)[0], "lr": params.lr(clock)}
+        figures["value_loss"] = fmean(own.value_loss for own in rollouts.values())
+        figures["lr"] = params.lr(clock)
         if params.kl_target is not None:
             figures["kl_penalty"] = self.penalty
             reached = mean_over(epochs[-1], of_actors)[FIGURES.index("kl")]
             self.penalty = adapted(self.penalty, reached, params.kl_target(clock))
         return figures
 
-    def _actor_slope(self, rollouts: dict[int, Rollout], clock: Clock, piece: Piece) -> Slope:
+    def _actor_slope(self, rollouts: dict[int, Rollout], clock: Clock, piece: Piece) -> PieceSlope:
         own, params = rollouts[piece.group], self.params
         actor: Any = own.actor
         clip = math.inf if params.clip is None else params.clip(clock)
@@ -196,16 +218,18 @@ class PPOLearner:
         loss, figures = policy_loss(actor(outputs, legal, agent), chosen, advantage, *settings)
         return gradients(piece.share * loss, self.optimizers[0].parameters), figures
 
-    def _critic_slope(self, rollouts: dict[int, Rollout], piece: Piece) -> Slope:
-        own, network = rollouts[piece.group], self.critics[piece.group].network
+    def _critic_slope(self, lessons: dict[int, Lesson], piece: Piece) -> PieceSlope:
+        own, network = lessons[piece.group], self.critics[piece.group].network
         if network.written_out:
             return _written_critic_slope(own, piece, network.written_out)
-        inputs, agent, target = piece.of((own.critic_inputs, own.agent, own.target))
+        inputs, agent, target = piece.of(own)
         loss = nn.functional.mse_loss(network(inputs, agent)[0], target)
-        return gradients(piece.share * loss, self.optimizers[1].parameters), loss.detach()[None]
+        return gradients(piece.share * loss, self.optimizers[1].parameters), []
 
 
-def _written_actor_slope(own: Rollout, piece: Piece, layers: Perceptron, *settings: float) -> Slope:
+def _written_actor_slope(
+    own: Rollout, piece: Piece, layers: Perceptron, *settings: float
+) -> PieceSlope:
     chosen = own.chosen
     x, legal, picks, *given = piece.arrays_of(
         (own.actor_inputs.features, own.seen.legal, chosen.picks, chosen.log_prob, own.advantage)
@@ -218,9 +242,7 @@ def _written_actor_slope(own: Rollout, piece: Piece, layers: Perceptron, *settin
 
 
 @quietly
-def _written_critic_slope(own: Rollout, piece: Piece, layers: Perceptron) -> Slope:
-    x, target = piece.arrays_of((own.critic_inputs.features, own.target))
+def _written_critic_slope(own: Lesson, piece: Piece, layers: Perceptron) -> PieceSlope:
+    x, target = piece.arrays_of((own.inputs.features, own.target))
     passed = layers.forward(x.T)
-    error = passed[-1] - target.T
-    slope, figures = error * (2 * piece.share / len(x)), [float(np.square(error).mean())]
-    return layers.back(passed, slope), figures
+    return layers.back(passed, (passed[-1] - target.T) * (2 * piece.share / len(x))), []

@@ -1,6 +1,7 @@
 """One group's decisions since the last update, as tensors with inputs, targets and advantages."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +18,14 @@ from runner.data.senses import Seen
 from runner.nets.devices import joined, tensors
 
 
+class Lesson(NamedTuple):
+    """What a critic is to learn from a rollout."""
+
+    inputs: Encoded
+    agent: Tensor
+    target: Tensor
+
+
 class Rollout:
     """`prepare` and `appraise` may run at once. Each makes a network's inputs with the statistics
     that held while the decisions were made, so the ratio starts at 1, and then updates those.
@@ -25,6 +34,7 @@ class Rollout:
     def __init__(self, closed: list[Decisions], policy: NeuralPolicy, group: int) -> None:
         self.actor, self.device, self.group = policy.actors[group], policy.device, group
         lane, seen, chosen, reward, discount, ends, self._next = zip(*closed, strict=True)
+        self._starts = np.cumsum([0, *map(len, lane)])
         self.seen: Seen = joined(seen, self.device)
         self.chosen = tensors(joined(chosen, "cpu"), self.device)
         self.reward, self.discount, lanes = map(np.concatenate, (reward, discount, lane))
@@ -35,16 +45,16 @@ class Rollout:
         self.actor_inputs = network.prepare(self.seen.obs, self.agent)
         network.normalizer.update(self.seen.obs.features)
 
-    def appraise(self, critic: Critic, passes: Passes, lam: float) -> None:
+    def appraise(self, critic: Critic, passes: Passes, lam: float) -> Lesson:
         sight, successor = critic.gather(self.seen), self.traces.successor
-        self.critic_inputs = critic.network.prepare(sight, self.agent)
-        value = self._values(critic, passes, self.critic_inputs, self.agent)
+        inputs = critic.network.prepare(sight, self.agent)
+        value = self._values(critic, passes, inputs, self.agent)
 
         # Most decisions lead to another one in the rollout, whose value is already known.
         next_value, last = value[successor], np.flatnonzero(successor < 0)
-        beyond, agent = gather((joined(self._next, self.device), self.agent), last)
-        inputs = critic.network.prepare(critic.gather(beyond), agent)
-        next_value[last] = self._values(critic, passes, inputs, agent)
+        agent = self.agent[last]
+        beyond = critic.network.prepare(critic.gather(self._beyond(last)), agent)
+        next_value[last] = self._values(critic, passes, beyond, agent)
         critic.network.normalizer.update(sight.features)
 
         error = self.reward + self.discount * next_value - value
@@ -54,7 +64,16 @@ class Rollout:
         )
         target = tensors(advantage + value, self.device)[:, None]
         critic.values.update(target)
-        self.target = critic.values(target)
+        self.value_loss = float(np.square(advantage).mean() / critic.values.scale.item() ** 2)
+        return Lesson(inputs, self.agent, critic.values(target))
+
+    def _beyond(self, rows: Array) -> Seen:
+        """What came after the decisions in those rows, which are few."""
+        ticks = np.searchsorted(self._starts, rows, "right") - 1
+        places, (among, firsts) = rows - self._starts[ticks], np.unique(ticks, return_index=True)
+        pairs = zip(among.tolist(), np.split(places, firsts[1:]), strict=True)
+        parts, self._next = [gather(self._next[tick], own) for tick, own in pairs], ()
+        return joined(parts, self.device)
 
     def _values(self, critic: Critic, passes: Passes, inputs: Encoded, agent: Tensor) -> Array:
         size = passes.sizes[self.group]

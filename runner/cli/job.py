@@ -13,6 +13,7 @@ from omegaconf.errors import OmegaConfBaseException
 from runner.cli.explain import one_line
 from runner.cli.loader import TUNED, Loader, typed
 from runner.core.errors import InputError, RunError, report
+from runner.core.imports import lasting
 from runner.storage.run_folder import RunFolder
 
 if TYPE_CHECKING:
@@ -87,7 +88,8 @@ def _experiment(config: DictConfig, hydra: Any) -> "Experiment":
     except OmegaConfBaseException as error:
         raise InputError(one_line(str(error))) from None
     find_users_modules()
-    from runner.flows.experiment import Composition, Experiment  # only now: it imports torch
+    with lasting():
+        from runner.flows.experiment import Composition, Experiment  # only now: it imports torch
 
     choices = hydra.runtime.choices
     picks = [(*key.partition("@"), option) for key, option in choices.items() if option]

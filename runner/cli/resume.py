@@ -10,6 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from runner.cli.job import find_users_modules
 from runner.core.errors import InputError, did_you_mean
+from runner.core.imports import lasting
 from runner.core.params import show
 from runner.storage.run_folder import RunFolder
 
@@ -47,7 +48,8 @@ def resume(lines: Sequence[str]) -> None:
     home = Path(origin["working_folder"])
     with folder.lock(), contextlib.chdir(home if home.is_dir() else Path.cwd()):
         find_users_modules()
-        from runner.flows.experiment import Composition, Experiment  # only now: it imports torch
+        with lasting():  # only now, as it imports torch
+            from runner.flows.experiment import Composition, Experiment
 
         composition = Composition(origin["env_name"], origin["tuned"])
         with contextlib.closing(Experiment(config, composition, folder)) as experiment:

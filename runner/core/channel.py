@@ -22,6 +22,7 @@ from typing import Any, TypeAlias
 import cloudpickle
 
 from runner.core.errors import RunError, RunnerError
+from runner.core.imports import lasting
 
 Call: TypeAlias = tuple[Any, ...]  # a method's name, then its arguments
 
@@ -35,7 +36,8 @@ class Wire:
     """One end. Each message is answered before the next, so one buffer each way is enough."""
 
     def __init__(self, pipe: Any, outbox: Any, inbox: Any) -> None:
-        self.pipe = pipe
+        self.pipe, self._news = pipe, select.poll()
+        self._news.register(pipe, select.POLLIN)
         self.outbox, self.inbox = (memoryview(box).cast("B") for box in (outbox, inbox))
 
     def send(self, message: Any) -> None:
@@ -54,9 +56,8 @@ class Wire:
 
     def linger(self) -> None:
         """Look out for a message for a moment. A core that goes to sleep is slow to wake."""
-        inbox, end = select.poll(), perf_counter() + LINGER
-        inbox.register(self.pipe, select.POLLIN)
-        while not inbox.poll(0) and perf_counter() < end:
+        end = perf_counter() + LINGER
+        while not self._news.poll(0) and perf_counter() < end:
             os.sched_yield()
 
     def receive(self) -> Any:
@@ -101,6 +102,9 @@ class Child:
             os.environ.update(given)
             signal.signal(signal.SIGINT, handler)
         far.close()
+        self._news = select.poll()
+        for source in (pipe, self.process.sentinel):
+            self._news.register(source, select.POLLIN)
 
     def send(self, calls: Sequence[Call], timed: bool = True) -> None:
         self._patience = self.timeout * len(calls) + GRACE if self.timeout and timed else None
@@ -111,11 +115,11 @@ class Child:
 
     def receive(self) -> Any:
         """The result of the last of the calls. The child's log lines and errors become ours."""
-        ready = wait([self.wire.pipe, self.process.sentinel], self._patience)
+        ready = dict(self._news.poll(self._patience and min(1000 * self._patience, 2**31 - 1)))
         if not ready:
             raise RunError(f"{self.name} has not answered within flow.timeout={self.timeout:g} s.")
         try:
-            if self.wire.pipe not in ready:
+            if self.wire.pipe.fileno() not in ready:
                 raise EOFError
             result, error, lines, self.busy = self.wire.receive()
         except (EOFError, OSError):
@@ -177,7 +181,10 @@ def _serve(name: str, make: bytes, cores: list[int], *ends: Any) -> None:
     while True:
         result, error, began = None, None, perf_counter()
         try:
-            served = served or pickle.loads(make)()
+            if served is None:
+                with lasting():
+                    factory = pickle.loads(make)
+                served = factory()
             for method, *arguments in calls:
                 result = getattr(served, method)(*arguments)
         except RunnerError as own:

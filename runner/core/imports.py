@@ -1,12 +1,14 @@
 """Finding what a config names: `module->name`, `module:name` or `path/to/file.py:name`."""
 
+import gc
 import hashlib
 import importlib
 import importlib.util
 import pkgutil
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -82,6 +84,20 @@ def import_module(name: str, source: str) -> ModuleType:
             f"{source}: there is no module {error.name}. {hint}Check the spelling, install it, "
             "put it in the working folder, or name its file as path/to/file.py:Name."
         ) from None
+
+
+@contextmanager
+def lasting() -> Iterator[None]:
+    """For the first import of torch: the collector need never look through what is made inside."""
+    if "torch" in sys.modules:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def refuse_missing_extra(error: BaseException | None, source: str) -> None:

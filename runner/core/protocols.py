@@ -45,6 +45,8 @@ class Team(Protocol):
     - `learn(clock)`, called when the flow gives it a chance to learn. It returns the figures of
       the update that it made, a list of them if it made several, or `None`.
     - `on_event(event)`.
+    - `finish_learning()`, which waits for what it learns in the background. It is called before
+      the team is tested or stored.
     - `weights()` and `load_weights(weights)`: what it has learned, as named arrays. With them,
       it can be stored, and tests play a frozen twin of it.
     - `policy()`: a frozen `Policy`, which then plays in tests.

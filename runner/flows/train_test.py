@@ -17,7 +17,7 @@ from runner.flows.interrupts import deferring
 from runner.flows.judging import Judge, JudgingParams
 from runner.flows.run import Run
 from runner.flows.testing import Tester
-from runner.hosts.process import ProcessHost
+from runner.hosts.protocol import Host
 from runner.platform import Platform
 
 AUTO_TESTS, AUTO_LOGS, AUTO_CHECKPOINTS = 10, 100, 10  # in a run
@@ -134,8 +134,8 @@ class TrainTest:
             run.terminal.say(f"The first budget to be spent was flow.{first}.")
         logs, tests = self.logging.due(run.clock, spent), self.testing.due(run.clock, spent)
         saves = self.saving.due(run.clock, spent) and run.clock.steps > 0
-        if logs or tests or saves or interrupted or spent >= 1:
-            self._catch_up(run)
+        if (stores := tests or saves or interrupted or spent >= 1) or logs:
+            self._catch_up(run, [host for host in self.hosts.values() if stores or host.remote])
         if logs or spent >= 1:
             self._log(run)
         if tests or spent >= 1:
@@ -164,15 +164,15 @@ class TrainTest:
                 host.learn(run.clock)
             stopwatch.lap("learning")
 
-    def _catch_up(self, run: Run) -> None:
-        """Hosted teams make the updates that they owe, at the same time and on the stopwatch."""
-        if hosted := [host for host in self.hosts.values() if isinstance(host, ProcessHost)]:
-            run.stopwatch.start()
-            for host in hosted:
-                host.flush()
-            for host in hosted:
-                host.answer()
-            run.stopwatch.lap("waiting")
+    def _catch_up(self, run: Run, hosts: list[Host]) -> None:
+        """Teams make the updates that they owe, at the same time and on the stopwatch."""
+        run.stopwatch.start()
+        for host in hosts:
+            host.finish_learning()
+        run.stopwatch.lap("learning")
+        for host in hosts:
+            host.answer()
+        run.stopwatch.lap("waiting" if any(host.remote for host in hosts) else "learning")
 
     def _is_new(self, task: str, run: Run) -> bool:
         last, self.done_at[task] = self.done_at[task], run.clock.steps

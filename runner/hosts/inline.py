@@ -119,6 +119,9 @@ class InlineHost:
                     )
                 self._means.add(name, value)
 
+    def finish_learning(self) -> None:
+        self._call("finish_learning")
+
     def notify(self, event: Event) -> None:
         self._set(event.clock)
         self._call("on_event", replace(event, clock=self.context.clock))

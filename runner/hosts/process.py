@@ -60,12 +60,7 @@ class ProcessHost:
     def ask(self, view: View, clock: Clock) -> None:
         self._post("ask", view, clock)
         self._post("answer")
-        self.flush()
-
-    def flush(self) -> None:
-        """Send the calls that wait. `answer` then gives the result of the last."""
-        self._child.send(self._waiting)
-        self._waiting.clear()
+        self._flush()
 
     def answer(self) -> Tree:
         return self._child.receive()
@@ -75,6 +70,10 @@ class ProcessHost:
 
     def learn(self, clock: Clock) -> None:
         self._post("learn", clock)
+
+    def finish_learning(self) -> None:
+        self._post("finish_learning")
+        self._flush()
 
     def notify(self, event: Event) -> None:
         self._call("notify", event)
@@ -103,7 +102,12 @@ class ProcessHost:
     def _post(self, *call: Any) -> None:
         self._waiting.append(("do", self._role, *call))
 
+    def _flush(self) -> None:
+        """Send the calls that wait. `answer` then gives the result of the last."""
+        self._child.send(self._waiting)
+        self._waiting.clear()
+
     def _call(self, *call: Any) -> Any:
         self._post(*call)
-        self.flush()
+        self._flush()
         return self._child.receive()

@@ -35,6 +35,9 @@ class Host(Protocol):
 
     def learn(self, clock: Clock) -> None: ...
 
+    def finish_learning(self) -> None:
+        """Have the team finish all learning that it owes. Follow it with `answer`."""
+
     def notify(self, event: Event) -> None: ...
 
     def figures(self, clock: Clock) -> dict[str, float]:

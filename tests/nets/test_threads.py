@@ -1,13 +1,15 @@
 import threading
+import time
 from functools import partial
 
 import pytest
 import torch
 
 from runner.algorithms import passes
+from runner.algorithms.ppo import PPOLearner
 from runner.flows import machine
 from runner.hosts.torch_setup import Threads, set_up
-from runner.nets.threads import side_by_side
+from runner.nets.threads import Task, side_by_side
 from tests.fakes.harness import BRIEF, run
 
 
@@ -37,6 +39,23 @@ def test_tasks_may_have_tasks_and_results_keep_their_order(threads):
     ]
     with pytest.raises(ZeroDivisionError):
         side_by_side([partial(pow, 0, exponent) for exponent in (1, -1, 2)])
+
+
+def test_who_waits_for_a_task_helps_with_its_parts():
+    set_up(Threads(1, 2))
+    begun, meeting = threading.Event(), threading.Barrier(2, timeout=30)
+    task = Task(lambda: (begun.set(), side_by_side([meeting.wait] * 2))[1])
+    assert begun.wait(30)
+    assert sorted(task.result()) == [0, 1]
+
+
+def test_a_slow_critic_is_waited_for_before_it_is_used_or_stored(monkeypatch):
+    monkeypatch.setattr(passes, "PIECE", 16)
+    line = f"env=spread team=ippo team.rollout=10 team.epochs=1 {BRIEF} flow.test_episodes=0"
+    alone, slope = run(f"{line} threads=1"), PPOLearner._critic_slope
+    monkeypatch.setattr(machine, "cores", lambda: 2)
+    monkeypatch.setattr(PPOLearner, "_critic_slope", lambda *a: (time.sleep(0.01), slope(*a))[1])
+    assert run(line).hashes == alone.hashes
 
 
 @pytest.mark.parametrize("line", ["", "env.continuous=true team.recurrent=true team.share=none"])
