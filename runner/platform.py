@@ -20,10 +20,17 @@ from runner.core.trees import Array, Tree, every, some, tree_leaves, tree_map, w
 from runner.core.view import Move, Outcome, View
 from runner.data.episodes import Episodes, InfoFigure, Tally
 from runner.games.outside import OutsideGame
+from runner.games.rotated import Rotated
+from runner.games.signal import Signalled
 from runner.games.workers import Workers
 from runner.hosts.protocol import Host
 
 log = logging.getLogger(__name__)
+
+
+def innermost(game: Game) -> Game:
+    """The game inside our own wrappers."""
+    return innermost(game.inner) if isinstance(game, Rotated | Signalled) else game
 
 
 class Platform:
@@ -48,10 +55,11 @@ class Platform:
     ) -> None:
         self.recorder = recorder
         self._with_state = bool(recorder) or any(host.traits.reads_state for host in hosts.values())
-        self.timeout = None if isinstance(game, Workers) else timeout  # workers time themselves
+        self._inner = inner = innermost(game)
+        self.timeout = None if isinstance(inner, Workers) else timeout  # workers time themselves
         self.game, self.options, self.hosts, self.test = game, options, hosts, test
-        if isinstance(game, OutsideGame | Workers) and not self._with_state:
-            game.skip_state()
+        if isinstance(inner, OutsideGame | Workers) and not self._with_state:
+            inner.skip_state()
         self._watches = {name: () if test else host.traits.watches for name, host in hosts.items()}
         self._watched = {other for watches in self._watches.values() for other in watches}
         self.shares = {name: Share(game.spec, host.spec) for name, host in hosts.items()}
@@ -83,7 +91,7 @@ class Platform:
         actions = self._merge(answers, clock)
         # Taken before the step, because a game may reuse its arrays.
         seen = {
-            name: (share.view(self._view), share.actions(actions))
+            name: (share.view(self._view), share.pick(actions))
             for name, share in self.shares.items()
             if self.recorder or name in self._watched
         }
@@ -122,7 +130,7 @@ class Platform:
 
     def carry_on(self) -> None:
         """Call this after the kept attributes were restored."""
-        if not getattr(self.game, "replayed", True):
+        if not getattr(self._inner, "replayed", True):
             log.warning(
                 "The game does not repeat from its seed and actions, so its episodes begin anew "
                 "and the run will differ from an unbroken one."
@@ -184,12 +192,12 @@ class Platform:
 
     def _in_game(self, clock: Clock, rows: Array, *actions: Tree) -> Any:
         """Step the game, or without actions reset it. Say when it broke the rules, or raised."""
-        game = self.game
+        game, inner = self.game, self._inner
         self.stopwatch.lap("platform")
         try:
             with time_limit(self.timeout):
                 given: Any = game.step(actions[0], rows) if actions else game.reset(rows)
-            self.stopwatch.lap("games", game.waited if isinstance(game, Workers) else 0.0)
+            self.stopwatch.lap("games", inner.waited if isinstance(inner, Workers) else 0.0)
             if actions:
                 return check_outcome(given, game.spec, rows)
             return check_view(given, game.spec, len(rows))

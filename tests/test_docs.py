@@ -32,7 +32,9 @@ def test_every_command_runs(command):
     if "resume" in command:
         assert "Resuming at step 200" in run(f"{command} flow.steps=220").out
         return
-    brief = "" if "evaluate" in command else "flow.envs=2 flow.steps=8 flow.test_every=0"
+    playing = "evaluate" in command or "tournament" in command
+    brief = "" if playing else "flow.envs=2 flow.steps=8 flow.test_every=0"
+    brief += " flow.match_episodes=1" * ("psro" in command or "self_play" in command)
     result = run(f"{command} {brief} flow.test_episodes=1")
     assert result.folders or "--" in command
 

@@ -6,8 +6,8 @@ timeout: null           # seconds that one call of a team or the game may take
 record: false           # whether the episodes are stored, under recording/
 test_episodes: 100      # to play
 
-objective: null         # TEAM/FIGURE or module->function; null: the first team's return
-direction: max          # max or min: which way the objective is better
+objective: null         # TEAM/FIGURE, nash_conv or module->function; null: the first team's return
+direction: auto         # which way the objective is better: max, min, or auto: min for nash_conv
 target: null            # what the objective should reach
 require_target: false   # exit with status 3 if it does not
 infos: []               # numbers in the game's infos to log, as NAME, NAME:sum or NAME:last

@@ -15,6 +15,8 @@ gae_lambda: 0.95        # from 0, one-step errors, to 1, whole returns
 clip: 0.2               # how far the ratio of probabilities may move from 1; null: any way
 kl_target: null         # the KL divergence of an update, which a penalty adapts to; null: none
 entropy: 0.01           # weight of the entropy bonus
+proximity: 0.0          # weight of the KL divergence from the policy that made the rollout
 distribution: gaussian  # of continuous actions: gaussian, or beta where they are bounded
 initial_std: 0.6        # of a Gaussian action, in half-widths of its range
 normalize_values: true  # whether the critic's targets are standardised by running statistics
+normalize_advantages: true  # by each rollout's own spread; false: in the units of those targets

@@ -37,14 +37,17 @@ class ActorCriticParams(StochasticParams, LearningParams):
 class StochasticActor(Actor):
     """Its outputs are the choices' scores, the Gaussians' means, then each Beta's two shapes."""
 
-    def __init__(self, group: Group, codec: ObservationCodec, params: StochasticParams) -> None:
+    def __init__(
+        self, group: Group, codec: ObservationCodec, params: StochasticParams, appended: int = 0
+    ) -> None:
         super().__init__()
         actions = group.actions
         beta = actions.bounded & (params.distribution == "beta")
         self.table, self.discrete = Table(actions), not actions.levels
         self.gaussians, self.betas = (np.flatnonzero(kind).tolist() for kind in (~beta, beta))
         self.sizes = [actions.width, len(self.gaussians), len(self.betas), len(self.betas)]
-        self.network = Network([codec], sum(self.sizes), len(group.agents), params, 0.01)
+        outputs, agents = sum(self.sizes), len(group.agents)
+        self.network = Network([codec], outputs, agents, params, 0.01, appended=appended)
         shape = self.network.sets, len(self.gaussians)
         self.log_std = nn.Parameter(torch.full(shape, math.log(params.initial_std)))
 

@@ -41,6 +41,8 @@ P = TypeVar("P", bound=CriticParams)
 class CriticTeam(OffPolicyTeam[P]):
     """Until its first update it explores at random, unless it has loaded a policy."""
 
+    kept = (*OffPolicyTeam.kept, "loaded")
+
     def __init__(self, context: Context, params: P) -> None:
         seeing = params.see_other_actions and context.learn
         if seeing and not context.others:

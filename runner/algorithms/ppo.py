@@ -2,6 +2,8 @@
 
 With a critic that sees the agent's own observation it is IPPO; with one that also sees the
 state it is MAPPO (Yu et al. 2022). With one step on each rollout it is A2C (Huang et al. 2022).
+With `proximity` and much entropy, it is magnetic mirror descent to the uniform policy (Sokota et
+al. 2023).
 """
 
 import math
@@ -55,6 +57,8 @@ class PPOParams(ActorCriticParams):
     clip: Coefficient | None
     kl_target: Coefficient | None
     entropy: Coefficient
+    proximity: Coefficient
+    normalize_advantages: bool
 
     def __post_init__(self) -> None:
         if self.kl_target is not None and self.epochs == self.minibatches == 1:
@@ -67,6 +71,7 @@ class PPO(LearningTeam[PPOParams]):
     def __init__(self, context: Context, params: PPOParams) -> None:
         super().__init__(context, params, params.critic)
         name = "A2C" if params.epochs == params.minibatches == 1 else "PPO"
+        name = "MMD" if any(params.proximity.extremes()) else name
         self.label = f"{name}, {params.critic} critic"
 
     def make_actor(self, group: Group, codec: ObservationCodec) -> Actor:
@@ -105,15 +110,21 @@ def adapted(penalty: float, kl: float, target: float) -> float:
 
 
 def policy_loss(
-    policy: Composite, chosen: Chosen, advantage: Tensor, clip: float, bonus: float, penalty: float
+    policy: Composite, chosen: Chosen, advantage: Tensor, *settings: float
 ) -> tuple[Tensor, Tensor]:
-    """-clipped objective - bonus * entropy + penalty * KL, and the values of `FIGURES`."""
+    """The loss, and the values of `FIGURES`:
+
+    -clipped objective - bonus * entropy + penalty * KL(old, new) + proximity * KL(new, old)
+    """
+    clip, bonus, penalty, proximity = settings
     log_ratio = policy.log_prob(chosen.picks, chosen.levels) - chosen.log_prob
     ratio = log_ratio.exp()
     loss = -clipped_objective(ratio, advantage, clip).mean()
     entropy, kl = policy.entropy().mean(), (ratio - 1 - log_ratio).mean()
     clipped = ((ratio - 1).abs() > clip).float().mean()
     figures = torch.stack([loss, entropy, kl, clipped]).detach()
+    if proximity:
+        loss = loss + proximity * (ratio * log_ratio - ratio + 1).mean()
     return loss - bonus * entropy + (penalty * kl if penalty else 0), figures
 
 
@@ -174,8 +185,9 @@ class PPOLearner:
 
         def appraise() -> None:
             self.finish_learning()
+            settings = params.gae_lambda(clock), params.normalize_advantages
             for index, own in rollouts.items():
-                lessons[index] = own.appraise(self.critics[index], passes, params.gae_lambda(clock))
+                lessons[index] = own.appraise(self.critics[index], passes, *settings)
 
         def deal() -> None:
             length = params.sequence if params.recurrent else 1
@@ -209,7 +221,8 @@ class PPOLearner:
         own, params = rollouts[piece.group], self.params
         actor: Any = own.actor
         clip = math.inf if params.clip is None else params.clip(clock)
-        settings = clip, params.entropy(clock), 0.0 if params.kl_target is None else self.penalty
+        penalty = 0.0 if params.kl_target is None else self.penalty
+        settings = clip, params.entropy(clock), penalty, params.proximity(clock)
         if actor.quick:
             return _written_actor_slope(own, piece, actor.network.written_out, *settings)
         inputs, agent, chosen = piece.of((own.actor_inputs, own.agent, own.chosen))

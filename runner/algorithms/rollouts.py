@@ -45,7 +45,8 @@ class Rollout:
         self.actor_inputs = network.prepare(self.seen.obs, self.agent)
         network.normalizer.update(self.seen.obs.features)
 
-    def appraise(self, critic: Critic, passes: Passes, lam: float) -> Lesson:
+    def appraise(self, critic: Critic, passes: Passes, lam: float, standard: bool) -> Lesson:
+        """Advantages are made `standard`, or else are in the units of the critic's targets."""
         sight, successor = critic.gather(self.seen), self.traces.successor
         inputs = critic.network.prepare(sight, self.agent)
         value = self._values(critic, passes, inputs, self.agent)
@@ -59,12 +60,12 @@ class Rollout:
 
         error = self.reward + self.discount * next_value - value
         advantage = self.traces.advantages(error, self.discount, lam)
-        self.advantage = tensors(
-            (advantage - advantage.mean()) / (advantage.std() + 1e-8), self.device
-        )
         target = tensors(advantage + value, self.device)[:, None]
         critic.values.update(target)
-        self.value_loss = float(np.square(advantage).mean() / critic.values.scale.item() ** 2)
+        unit = critic.values.scale.item()
+        self.value_loss = float(np.square(advantage).mean() / unit**2)
+        advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8 if standard else unit)
+        self.advantage = tensors(advantage, self.device)
         return Lesson(inputs, self.agent, critic.values(target))
 
     def _beyond(self, rows: Array) -> Seen:

@@ -17,6 +17,8 @@ from runner.core.view import View
 class Rule(ABC):
     """A policy without memory that treats each group on its own."""
 
+    remembers = False
+
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
 

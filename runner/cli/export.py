@@ -13,6 +13,7 @@ from runner.core.imports import resolve
 from runner.core.options import GameOptions
 from runner.core.params import Section, build
 from runner.games.export import InTurns, Simultaneous
+from runner.games.making import with_signal
 
 
 def export(name: str, keys: dict[str, Any]) -> Any:
@@ -20,7 +21,7 @@ def export(name: str, keys: dict[str, Any]) -> Any:
     factory = resolve(options.game, "env.game")
 
     def make(rng: Any) -> Any:
-        return build(factory, params, copies=1, rng=rng)
+        return with_signal(build(factory, params, copies=1, rng=rng), options, 1, rng)
 
     env = Simultaneous(make, name, options.max_steps)
     return InTurns(make, name, options.max_steps) if env.spec.turn_based else env

@@ -14,6 +14,8 @@ EXAMPLES = {
     "marl-run env=pettingzoo env.id=mpe2.simple_tag_v4 +env.args.max_cycles=50": "PettingZoo",
     "marl-run env=tag team@blue=custom blue.algorithm=my_bots:Coward": "a class of your own",
     "marl-run flow=evaluate team=saved team.load=outputs/RUN": "test what a run learned",
+    "marl-run env=tictactoe team=ippo flow=self_play": "train against its own past",
+    "marl-run flow=tournament 'flow.players=[outputs/RUN,random]'": "a round robin",
     "marl-run resume=outputs/RUN": "go on with a run that was stopped",
     "marl-run -m env=spread team=ippo,mappo seed=0,1,2": "a sweep of six runs",
     "marl-run env=tag team=dqn --cfg job": "list every key, with its value",
@@ -38,7 +40,7 @@ def help_text(loader: ConfigLoader) -> str:
             initial_indent=f"  {group + '=':<11}",
             subsequent_indent=" " * 13,
         )
-        for group in ("env", "team", "flow", "schedule")
+        for group in ("env", "team", "flow", "schedule", "solver")
     ]
     examples = [f"  # {purpose}\n  {command}" for command, purpose in EXAMPLES.items()]
     sections = [

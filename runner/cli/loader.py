@@ -13,14 +13,15 @@ from hydra._internal.config_repository import IConfigRepository
 from hydra.core.default_element import ResultDefault
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, ListConfig, OmegaConf, open_dict
 
 from runner.cli.explain import COMPOSITION_ERRORS, explain
 from runner.cli.naming import label
 from runner.core.options import GameOptions, TeamOptions
-from runner.storage.policies import find_policy
+from runner.storage.policies import find_policy, stored_at
 
 TUNED = ("tuned", "tuned_flow")
+PLAYING = {"flow=evaluate", "flow=tournament"}  # the game of what they load, unless told otherwise
 KIND_KEYS = ("schedule", "algorithm")  # the keys that say what an option is
 
 
@@ -45,7 +46,7 @@ class Loader(ConfigLoaderImpl):
                 raise explain(error, lines, self._merged, self) from None
 
         origin = None
-        if "flow=evaluate" in overrides and not any(_key(line) == "env" for line in overrides):
+        if PLAYING.intersection(overrides) and not any(_key(line) == "env" for line in overrides):
             origin = _origin(compose([o for o in overrides if not _key(o).startswith("env.")]))
         if origin is None:
             config = compose(overrides)
@@ -132,4 +133,8 @@ def _origin(config: DictConfig) -> Any:
     for key, node in config.items_ex(resolve=False):
         if isinstance(node, DictConfig) and key != "hydra" and node.get("load") is not None:
             return find_policy(str(node.load), None, "last", f"{key!s}.load").origin
+    players = OmegaConf.select(config, "flow.players")
+    for index, entry in enumerate(players if isinstance(players, ListConfig) else ()):
+        for path in stored_at(str(entry.get("load") if isinstance(entry, DictConfig) else entry)):
+            return find_policy(str(path), None, "last", f"flow.players.{index}").origin
     return None

@@ -14,10 +14,12 @@ from runner.core.imports import lasting
 from runner.core.params import show
 from runner.storage.run_folder import RunFolder
 
-BUDGETS = "flow.steps", "flow.episodes", "flow.seconds"
+BUDGETS = "flow.steps", "flow.episodes", "flow.seconds", "flow.rounds"
 CHANGEABLE = (
     *BUDGETS,
     "flow.horizon",
+    "flow.min_gain",
+    "flow.patience",
     "flow.target",
     "flow.require_target",
     "flow.test_*",

@@ -12,7 +12,7 @@ class TeamOptions:
     algorithm: str
     learn: bool = True
     explore: bool = True
-    test_mode: TestMode | None = "greedy"  # None: as the loaded policy has it
+    test_mode: TestMode | None = None  # as the loaded policy has it, or greedy; in pools, sample
     load: str | None = None  # a run folder or a policy file
     pick: Literal["last", "best"] = "last"  # which policy to load from a run folder
     host: Literal["inline", "process"] = "inline"
@@ -25,3 +25,5 @@ class GameOptions:
     # Finite, because two untrained greedy players can play some games for ever.
     max_steps: Count | None = 2000
     verdict: str = "won"  # the info that is true for each agent who has won
+    signal: str | None = None  # the team whose agents share a random signal in each episode
+    signal_values: Count = 8

@@ -44,8 +44,17 @@ class Share:
             {name: self._own(values) for name, values in outcome.info.items()},
         )
 
-    def actions(self, merged: Tree) -> Tree:
-        return self.part.join(self._by_group(merged))
+    def pick(self, trees: Tree) -> Tree:
+        """The part's own observations, masks or actions."""
+        return self.part.join(self._by_group(trees))
+
+    def put(self, actions: Tree, merged: list[Tree]) -> None:
+        """Write the part's valid actions into the whole's, which have an entry for each group."""
+        parts = zip(self.part.groups, self.part.split(actions), self._sources, strict=True)
+        for group, own, (source, places) in parts:
+            flatten = group.actions.flatten
+            for target, value in zip(flatten(merged[source]), flatten(own), strict=True):
+                target[:, places] = value
 
     def put_actions(self, actions: Tree, view: View, merged: list[Tree]) -> None:
         """Check the part's actions against the whole's `view`, and write them into `merged`."""
@@ -56,13 +65,10 @@ class Share:
                 "entries: the actions of each of context.spec.groups"
             )
         acts = view.acts[:, self._index]
-        masks = self._by_group(view.legal)
-        for group, chosen, legal, (source, places) in zip(
-            groups, given, masks, self._sources, strict=True
-        ):
-            codec = group.actions
+        checked = []
+        for group, chosen, legal in zip(groups, given, self._by_group(view.legal), strict=True):
             try:
-                checked = codec.check(chosen, legal, acts[:, group.index])
+                checked.append(group.actions.check(chosen, legal, acts[:, group.index]))
             except InvalidActionError as error:
                 if error.where is None:
                     raise
@@ -70,8 +76,7 @@ class Share:
                 raise InvalidActionError(
                     f"for {group.agents[agent]!r} in copy {copy}, {error}"
                 ) from None
-            for target, value in zip(*map(codec.flatten, (merged[source], checked)), strict=True):
-                target[:, places] = value
+        self.put(self.part.join(checked), merged)
 
     def _own(self, array: Array) -> Array:
         return array[:, self._index].copy()

@@ -31,6 +31,11 @@ class PolicyTeam:
         actions, self._memory = self._policy.act(view, self._memory, context.rng, context.mode)
         return actions
 
+    @property
+    def remembers(self) -> bool:
+        """Whether it must see ticks on which it does not act."""
+        return self._memory is not None or bool(getattr(self._policy, "remembers", True))
+
     def policy(self) -> Policy:
         return self._policy
 

@@ -47,6 +47,8 @@ class Spec:
     masked: bool = field(default=False, kw_only=True)  # whether an action can ever be illegal
     turn_based: bool = field(default=False, kw_only=True)
     endless: bool = field(default=False, kw_only=True)  # whether only env.max_steps may end it
+    # False if teams of equal spaces have different parts, and their observations do not say which.
+    symmetric: bool = field(default=True, kw_only=True)
     # The teams of env.teams=auto, if the agents' ids do not tell them.
     teams: Mapping[str, Sequence[Hashable]] | None = field(default=None, kw_only=True)
     infos: Sequence[str] = field(default=(), kw_only=True)  # logged as if in flow.infos

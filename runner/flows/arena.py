@@ -1,6 +1,6 @@
 """The game and the teams that a config describes, from which a flow builds its platforms."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -13,9 +13,10 @@ from runner.core.options import GameOptions, TeamOptions
 from runner.core.params import MISSING, Section, is_schedule, show
 from runner.core.protocols import Game
 from runner.core.seeds import stream
+from runner.core.snapshot import Snapshot
 from runner.core.teams import RESERVED, divide
 from runner.flows.machine import Machine
-from runner.games.making import make_game
+from runner.games.making import make_game, with_signal
 from runner.games.outside import OutsideGame
 from runner.games.workers import Workers
 from runner.hosts.inline import InlineHost
@@ -23,6 +24,8 @@ from runner.hosts.process import ProcessHost
 from runner.hosts.protocol import Host
 from runner.hosts.recipe import Recipe
 from runner.hosts.shared_streams import SharedStreams
+from runner.platform import innermost
+from runner.populations.exploitability import Exploitability, Verdict
 from runner.storage.policies import find_policy
 from runner.storage.recorder import Recorder
 from runner.storage.run_folder import RunFolder
@@ -34,12 +37,12 @@ class Arena:
     def __init__(
         self, config: Mapping[str, Any], machine: Machine, resumed: RunFolder | None
     ) -> None:
-        self.seed, self.threads = machine.seed, machine.resolved_threads
+        self.seed, self.threads, self.resumed = machine.seed, machine.resolved_threads, resumed
         self.options, params = section(config, "env").take(GameOptions)
         self._make_game = partial(make_game, self.options.game, params)
         self._opened: list[Any] = []
         probe = self.open_game(1, stream(self.seed, "probe"))
-        self.spec, self.outside = probe.spec, isinstance(probe, OutsideGame)
+        self.spec, self.outside = probe.spec, isinstance(innermost(probe), OutsideGame)
         self.close()
         if self.spec.endless and self.options.max_steps is None:
             raise InputError("env.max_steps=null: this game never ends by itself. Give a number.")
@@ -47,6 +50,9 @@ class Arena:
         for key, value in config.items():
             if key not in specs and key not in RESERVED:
                 raise _stray(key, value, list(specs))
+        exact, self.exploitability = getattr(probe, "exact", None), None
+        if exact is not None and exact.ticks <= (self.options.max_steps or exact.ticks):
+            self.exploitability = Exploitability(exact, self.spec, specs)
         self.recipes = {}
         for index, (name, spec) in enumerate(specs.items()):
             options, params = _team_section(config, name).take(TeamOptions)
@@ -69,15 +75,16 @@ class Arena:
             else:
                 game = self._make_game(copies, rng)
         self._opened.append(game)
-        return game
+        return with_signal(game, self.options, copies, rng)
 
     def start_teams(
-        self, copies: int, timeout: float | None, test: bool = False
+        self, copies: int, timeout: float | None, test: bool = False, recipes: Iterable[Recipe] = ()
     ) -> dict[str, Host]:
+        """All teams, or those of `recipes`."""
         hosts: dict[str, Host] = {}
         hosted = [name for name, own in self.recipes.items() if own.options.host == "process"]
-        for name, recipe in self.recipes.items():
-            recipe = replace(recipe, timeout=timeout)
+        for recipe in recipes or self.recipes.values():
+            name, recipe = recipe.name, replace(recipe, timeout=timeout)
             if name in hosted:
                 place = hosted.index(name), len(hosted)
                 hosts[name] = ProcessHost(recipe, copies, test, self.threads, place)
@@ -88,6 +95,15 @@ class Arena:
             if isinstance(host, ProcessHost):
                 host.wait()
         return hosts
+
+    def release(self, host: Host) -> None:
+        """Close a team before the run is over."""
+        self._opened.remove(host)
+        host.close()
+
+    def judge_exactly(self, snapshots: Mapping[str, Snapshot | None]) -> Verdict | None:
+        with SharedStreams(self.seed, "test"):
+            return None if self.exploitability is None else self.exploitability(snapshots)
 
     def recorder(self, copies: int) -> Recorder:
         return Recorder({name: recipe.spec for name, recipe in self.recipes.items()}, copies)

@@ -5,7 +5,6 @@ from math import inf
 from typing import Literal
 
 from runner.core.clock import Clock, Trigger
-from runner.core.errors import ParamError
 from runner.core.ranges import Count, Positive
 
 
@@ -16,10 +15,6 @@ class Budget:
     steps: Count | None
     episodes: Count | None
     seconds: Positive | None
-
-    def __post_init__(self) -> None:
-        if not (self.steps or self.episodes or self.seconds):
-            raise ParamError("steps", "leaves no budget. Set it, flow.episodes or flow.seconds")
 
     def clock(self, steps: int, episodes: int, seconds: float) -> Clock:
         """Time counts toward the clock's share only if it is the sole budget.
@@ -43,7 +38,7 @@ class Budget:
             name: cap for name in ("steps", "episodes", "seconds") if (cap := getattr(self, name))
         }
         spent = (f"{name}={cap}" for name, cap in caps.items() if getattr(clock, name, cap) >= cap)
-        return next(spent) if len(caps) > 1 else None
+        return next(spent, None) if len(caps) > 1 else None
 
 
 class Cadence:

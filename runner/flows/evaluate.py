@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class EvaluateParams(JudgingParams):
     test_episodes: Count
+    record: bool
 
 
 class Evaluate:
@@ -23,7 +24,7 @@ class Evaluate:
         self.episodes = params.test_episodes
         copies, infos = min(params.envs, self.episodes), params.info_figures(arena.spec)
         self.hosts = arena.start_teams(copies, params.timeout, test=True)
-        self.judge = Judge(params, self.hosts, infos)
+        self.judge = Judge(params, self.hosts, infos, arena, "return")
         self.tester = Tester(
             arena, self.hosts, self.episodes, copies, infos, params.workers, params.timeout
         )

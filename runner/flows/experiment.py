@@ -13,7 +13,7 @@ from runner.core.protocols import Event
 from runner.flows.arena import Arena, section
 from runner.flows.machine import Machine
 from runner.flows.run import Run
-from runner.hosts.protocol import Host
+from runner.hosts.protocol import Delegate
 from runner.hosts.torch_setup import set_up
 from runner.storage.policies import write_policy
 from runner.storage.run_folder import RunFolder
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 class Flow(Protocol):
     """Built with the `arena`; building it checks its input, and writes nothing."""
 
-    hosts: Mapping[str, Host]
+    hosts: Mapping[str, Delegate]
 
     def run(self, run: Run) -> None: ...
 

@@ -18,9 +18,14 @@ from runner.core.protocols import Event
 from runner.core.ranges import Count, Positive, Whole
 from runner.core.spec import Spec
 from runner.data.episodes import FIGURES, InfoFigure
+from runner.flows.arena import Arena
 from runner.flows.run import Run
 from runner.flows.testing import Results
-from runner.hosts.protocol import Host
+from runner.hosts.protocol import Delegate
+from runner.populations.exploitability import Verdict
+
+NASH_CONV = "nash_conv"
+EXACT = "expected_return", "best_response"  # the figures of each team that come with it
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +35,10 @@ class JudgingParams:
     envs: Count
     workers: Whole
     timeout: Positive | None
-    record: bool
     infos: tuple[str, ...]
     callbacks: tuple[Entry, ...]
     objective: str | None
-    direction: Literal["max", "min"]
+    direction: Literal["auto", "max", "min"]
     target: float | None
     require_target: bool
 
@@ -66,31 +70,49 @@ class FinishedTest:
 
 
 class Judge:
+    """`figure` is what the flow goes by, unless the config says otherwise or it cannot be had."""
+
     kept = ("callbacks", "_records", "value", "best", "stop")
 
     def __init__(
-        self, params: JudgingParams, hosts: Mapping[str, Host], infos: Sequence[InfoFigure]
+        self,
+        params: JudgingParams,
+        hosts: Mapping[str, Delegate],
+        infos: Sequence[InfoFigure],
+        arena: Arena,
+        figure: str,
     ) -> None:
-        self.params, self.hosts = params, hosts
+        self.params, self.hosts, self.arena = params, hosts, arena
+        asked = (params.objective or figure).rpartition("/")[2] in (NASH_CONV, *EXACT)
+        exact = asked and self._verdict() is not None
+        self.figure = "return" if figure == NASH_CONV else figure  # of each team
         learners = [name for name, host in hosts.items() if host.traits.learns]
-        self.objective = params.objective or f"{(learners or list(hosts))[0]}/return"
-        self._function = None
+        usual = f"{(learners or list(hosts))[0]}/{self.figure}"
+        self.objective = params.objective or (NASH_CONV if exact else usual)
+        self._function: Any = None
         if is_reference(self.objective):
             self._function = resolve(self.objective, "flow.objective")
             try:
                 inspect.signature(self._function).bind({})
             except TypeError:
                 raise ParamError("objective", "should take one argument, the results") from None
+        elif asked and params.objective and not exact:
+            raise ParamError(
+                "objective",
+                "needs a matrix game or a small OpenSpiel one, and policies that give their "
+                "probabilities. Name another figure",
+            )
         else:
-            names = [*FIGURES, *(figure.tag for figure in infos)]
-            known = [f"{team}/{name}" for team in hosts for name in names]
+            names = {*FIGURES, self.figure, *(own.tag for own in infos), *EXACT * exact}
+            known = [f"{team}/{name}" for team in hosts for name in names] + [NASH_CONV] * exact
             if self.objective not in known:
                 raise InputError(
                     f"flow.objective={self.objective} is neither a figure of the tests nor a "
                     f"module:function. {suggest(self.objective, known)}"
                 )
         self.callbacks = [_callback(entry, index) for index, entry in enumerate(params.callbacks)]
-        self._sign = 1 if params.direction == "max" else -1
+        usually = "min" if self.objective == NASH_CONV else "max"
+        self._sign = 1 if params.direction.replace("auto", usually) == "max" else -1
         self._records: dict[str, float] = {}
         self.value: float | None = None  # of the objective in the last test
         self.best: float | None = None
@@ -99,16 +121,22 @@ class Judge:
     def review(self, results: Results, run: Run) -> list[str]:
         """Record a test and tell everyone of it. Returns the teams that have never done better.
 
-        The objective judges the team that it names, or all if it is a function. Any other team
-        is judged by its own return.
+        The objective judges the team that it names, or else all. Any other team is judged by its
+        own `figure`.
         """
-        self.value = value = self._evaluate(results)
-        figures = {f"test/{t}/{name}": v for t in results for name, v in results[t].items()}
+        figures = {}
+        if verdict := self._verdict():
+            figures[f"test/{NASH_CONV}"] = run.facts[NASH_CONV] = verdict.nash_conv
+            for team, own in results.items():
+                own |= zip(EXACT, (verdict.expected[team], verdict.best[team]), strict=True)
+        figures |= {f"test/{t}/{name}": v for t in results for name, v in results[t].items()}
+        value = self._evaluate(results) if self._function else figures.get(f"test/{self.objective}")
+        self.value = value  # an info may be missing from a whole test
         improved = []
         for team, host in self.hosts.items():
             host.notify(Event("test", run.clock, dict(results[team])))
-            score: float | None = results[team]["return"]
-            if self._function or self.objective.startswith(f"{team}/"):
+            score: float | None = results[team][self.figure]
+            if self._function or self.objective.partition("/")[0] in (team, NASH_CONV):
                 score = None if value is None else self._sign * value
             if score is not None and (team not in self._records or score > self._records[team]):
                 self._records[team] = score
@@ -153,10 +181,12 @@ class Judge:
         target = self.params.target
         return value is not None and target is not None and self._sign * (value - target) >= 0
 
-    def _evaluate(self, results: Results) -> float | None:
-        if self._function is None:
-            team, _, name = self.objective.partition("/")
-            return results[team].get(name)  # an info may be missing from a whole test
+    def _verdict(self) -> Verdict | None:
+        if self.arena.exploitability is None:
+            return None
+        return self.arena.judge_exactly({name: h.snapshot() for name, h in self.hosts.items()})
+
+    def _evaluate(self, results: Results) -> float:
         value = self._function(deepcopy(results))
         if not isinstance(value, Real) or not abs(float(value)) < float("inf"):
             raise RunError(f"flow.objective={self.objective} gave {value!r}, not a finite number.")

@@ -9,9 +9,10 @@ from runner.core.capture import capture, restore
 from runner.core.clock import Clock
 from runner.core.imports import anchored
 from runner.core.protocols import Event
+from runner.core.spec import Spec
 from runner.core.stopwatch import Stopwatch
 from runner.flows.testing import Results
-from runner.hosts.protocol import Host
+from runner.hosts.protocol import Delegate
 from runner.hosts.shared_streams import SharedStreams
 from runner.reporting.curves import Curves
 from runner.reporting.terminal import Terminal
@@ -24,10 +25,10 @@ log = logging.getLogger(__name__)
 
 
 class Run:
-    kept = ("clock", "stopwatch", "tests", "objective", "hashes", "streams")
+    kept = ("clock", "stopwatch", "tests", "objective", "facts", "hashes", "streams")
 
     def __init__(
-        self, folder: RunFolder, hosts: Mapping[str, Host], origin: Mapping[str, Any], seed: int
+        self, folder: RunFolder, hosts: Mapping[str, Delegate], origin: Mapping[str, Any], seed: int
     ) -> None:
         """`origin` goes into each policy file, to say where it is from."""
         self.folder, self.hosts, self.origin = folder, hosts, origin
@@ -37,6 +38,7 @@ class Run:
         self.stopwatch = Stopwatch()  # of collecting and learning
         self.tests: Results = {}  # the last one
         self.objective: dict[str, Any] | None = None
+        self.facts: dict[str, Any] = {}  # for the summary, of the kinds that only some runs have
         self.hashes: dict[str, str] = {}  # of the weights that were stored last
         self._started = time.perf_counter()
 
@@ -56,13 +58,17 @@ class Run:
         if now or self.terminal.due():
             self.terminal.progress(self.clock, share, self.seconds, self.speed, now)
 
+    def origin_of(self, team: str, spec: Spec) -> dict[str, Any]:
+        """Where a policy that is stored now is from."""
+        agents = list(map(str, spec.agents))
+        return {"team": team, "agents": agents, "steps": self.clock.steps, **self.origin}
+
     def store(self, best: Iterable[str] = ()) -> None:
         """Store every team's policy as its last, and that of the teams in `best` as their best."""
         snapshots = {name: host.snapshot() for name, host in self.hosts.items()}
         for name, snapshot in snapshots.items():
             if snapshot is not None:
-                agents = list(map(str, self.hosts[name].spec.agents))
-                origin = {"team": name, "agents": agents, "steps": self.clock.steps, **self.origin}
+                origin = self.origin_of(name, self.hosts[name].spec)
                 for pick in ("best", "last") if name in best else ("last",):
                     write_policy(self.folder.policy(name, pick), snapshot, origin)
                 self.hashes[name] = snapshot.sha256()
@@ -120,6 +126,7 @@ class Run:
             "steps_per_second": round(self.speed, 1),
             "time": {name: round(spent, 4) for name, spent in self.stopwatch.seconds.items()},
             "objective": self.objective,
+            **self.facts,
             "tuned": self.origin["tuned"],
             "teams": teams,
         }

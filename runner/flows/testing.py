@@ -8,9 +8,10 @@ import numpy as np
 from runner.core.clock import Clock
 from runner.core.seeds import stream
 from runner.core.stopwatch import Stopwatch
+from runner.core.trees import Array, tree_map
 from runner.data.episodes import InfoFigure, Means
 from runner.flows.arena import Arena
-from runner.hosts.protocol import Host
+from runner.hosts.protocol import Delegate
 from runner.hosts.shared_streams import SharedStreams
 from runner.platform import Platform
 from runner.storage.recorder import Recorder
@@ -24,7 +25,7 @@ class Tester:
     def __init__(
         self,
         arena: Arena,
-        hosts: Mapping[str, Host],
+        hosts: Mapping[str, Delegate],
         episodes: int,
         copies: int,
         infos: Sequence[InfoFigure],
@@ -37,32 +38,44 @@ class Tester:
         self.offered: set[str] = set()  # the infos that the game has given
         self._rng = stream(arena.seed, "test", "game")
         self._game = arena.open_game(self.copies, self._rng, workers, timeout)
-        self.timeout = timeout
+        self.timeout, self.steps = timeout, 0  # of the last test
         self.recorder: Recorder | None = None
         self.stopwatch = Stopwatch()
         self._start = self._rng.bit_generator.state
 
     def play(self, clock: Clock, report: Callable[[int, int], None] | None = None) -> Results:
         """`report` is told the steps and the episodes played so far, after each tick."""
+        results, means = {}, Means()
+        for team, figures in self.figures(self.hosts, clock, report).items():
+            means.add_all(figures)
+            results[team] = {"episodes": self.episodes} | means.drain()
+        return results
+
+    def figures(
+        self,
+        hosts: Mapping[str, Delegate],
+        clock: Clock,
+        report: Callable[[int, int], None] | None = None,
+    ) -> dict[str, dict[str, Array]]:
+        """By team and name, with a value for each episode."""
         with SharedStreams(self.arena.seed, "test"):
             self._rng.bit_generator.state = self._start
-            twins = {name: host.twin(self.copies) for name, host in self.hosts.items()}
+            twins = {name: host.twin(self.copies) for name, host in hosts.items()}
             given = self._game, self.copies, self.arena.options, twins, self.infos
             platform = Platform(*given, True, self.timeout, self.recorder)
             platform.stopwatch = self.stopwatch
             self.stopwatch.start()
             # Each copy owes a fixed number. To take the first that finish would favour short ones.
             owed = np.bincount(np.arange(self.episodes) % self.copies, minlength=self.copies)
-            means, steps = {name: Means() for name in twins}, 0
+            ended, self.steps = [], 0
             platform.reset(clock, live=owed > 0)
             while owed.any():
                 platform.parked = owed <= 1
-                steps += int(platform.live.sum())
+                self.steps += int(platform.live.sum())
                 if (episodes := platform.tick(clock)) is not None:
                     owed[episodes.copy] -= 1
-                    for team, figures in episodes.figures.items():
-                        means[team].add_all(figures)
+                    ended.append(episodes.figures)
                 if report:
-                    report(steps, self.episodes - int(owed.sum()))
+                    report(self.steps, self.episodes - int(owed.sum()))
         self.offered |= platform.tally.offered
-        return {team: {"episodes": self.episodes} | means[team].drain() for team in twins}
+        return tree_map(lambda *parts: np.concatenate(parts), *ended)

@@ -4,10 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from runner.core.errors import InputError
+from runner.core.errors import InputError, suggest
 from runner.core.imports import resolve
+from runner.core.options import GameOptions
 from runner.core.params import Section, build
 from runner.core.spec import Spec
+from runner.core.teams import divide
+from runner.games.signal import Signalled
 
 
 def make_game(reference: str, params: Section, copies: int, rng: np.random.Generator) -> Any:
@@ -18,3 +21,13 @@ def make_game(reference: str, params: Section, copies: int, rng: np.random.Gener
             "For a game of one copy, use env=pettingzoo or env=gymnasium, with env.id."
         )
     return game
+
+
+def with_signal(game: Any, options: GameOptions, copies: int, rng: np.random.Generator) -> Any:
+    if options.signal is None:
+        return game
+    if options.signal not in (teams := divide(game.spec, options.teams)):
+        raise InputError(
+            f"env.signal={options.signal} is no team of the game. {suggest(options.signal, teams)}"
+        )
+    return Signalled(game, copies, rng, teams[options.signal].agents, options.signal_values)

@@ -1,5 +1,6 @@
 """Any game that is given by a table of payoffs, played once or for several rounds."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,9 @@ from runner.core.ranges import Count
 from runner.core.spec import Spec
 from runner.core.trees import Array, Tree
 from runner.core.view import Outcome, View
+from runner.games.matrix_returns import MatrixReturns
+
+MOST_HISTORIES = 1_000_000  # for which best responses are worked out
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,10 @@ class Matrix:
             dict.fromkeys(agents, seen),
             {agent: spaces.Discrete(n) for agent, n in zip(agents, choices, strict=True)},
             state_space=seen,
+            symmetric=self.rounds == 1 and _is_symmetric(self.payoffs),
         )
+        small = self.rounds * math.log(max(math.prod(choices), 2)) <= math.log(MOST_HISTORIES)
+        self.exact = MatrixReturns(self.payoffs, self.rounds, self._show) if small else None
         self._offsets = 1 + np.cumsum(choices) - choices
         self._everyone = np.ones((copies, count), bool)
         self.played = np.zeros(copies, np.int64)
@@ -43,7 +50,7 @@ class Matrix:
 
     def reset(self, rows: Array) -> View:
         self.played[rows] = 0
-        return self._view()
+        return self._show(self.played, self.last)
 
     def step(self, actions: Tree, rows: Array) -> Outcome:
         for group, chosen in zip(self.spec.groups, self.spec.split(actions), strict=True):
@@ -51,14 +58,21 @@ class Matrix:
         self.played += 1
         done = self.played >= self.rounds
         reward = self.payoffs[tuple(self.last.T)]
-        return Outcome(self._view(), reward, self._everyone & done[:, None], ~self._everyone, done)
+        view = self._show(self.played, self.last)
+        return Outcome(view, reward, self._everyone & done[:, None], ~self._everyone, done)
 
-    def _view(self) -> View:
-        state = np.zeros((len(self.played), 1 + sum(self.payoffs.shape[:-1])), np.float32)
-        state[:, 0] = self.played / self.rounds
-        np.put_along_axis(state, self.last + self._offsets, self.played[:, None] > 0, axis=1)
+    def _show(self, played: Array, last: Array) -> View:
+        state = np.zeros((len(played), 1 + sum(self.payoffs.shape[:-1])), np.float32)
+        state[:, 0] = played / self.rounds
+        np.put_along_axis(state, last + self._offsets, played[:, None] > 0, axis=1)
         obs = [state[:, None].repeat(len(group.agents), 1) for group in self.spec.groups]
-        return View(self.spec.join(obs), self._everyone, self._everyone, state=state)
+        everyone = np.ones(last.shape, bool)
+        return View(self.spec.join(obs), everyone, everyone, state=state)
+
+
+def _is_symmetric(payoffs: Array) -> bool:
+    """Whether the table stays the same when all players move on by one seat."""
+    return np.array_equal(np.roll(np.moveaxis(payoffs, -2, 0), 1, -1), payoffs)
 
 
 def _table(params: MatrixParams) -> Array:

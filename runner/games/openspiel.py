@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,37 +12,50 @@ from gymnasium import spaces
 
 from runner.core.errors import InputError, did_you_mean
 from runner.core.imports import import_module
+from runner.core.ranges import Whole
 from runner.core.spec import Spec
+from runner.games.best_responses import BestResponses
 from runner.games.opening import OutsideParams, open_game
 from runner.games.outside import OutsideGame
 from runner.games.seat import MASK
 from runner.games.tick import Tick
+from runner.games.tree import GameTree, TreeGame, walk
 
 SEED = "rng_seed"  # the parameter of a game that draws for itself
 NO_MOVE = -1  # for a player who has none at a simultaneous node
+
+_WALKED: dict[tuple[object, ...], GameTree | None] = {}  # a run opens its game several times
 
 
 @dataclass(frozen=True)
 class OpenSpielParams(OutsideParams):
     observe: Literal["auto", "information_state", "observation"]
+    tree_nodes: Whole
 
 
-class OpenSpiel(OutsideGame):
-    def __init__(self, copies: int, rng: np.random.Generator, params: OpenSpielParams) -> None:
-        game = open_game(params, _open)
-        kind = game.get_type()
-        if kind.dynamics.name == "MEAN_FIELD":
-            raise InputError(f"env.id={params.id} is a mean-field game. Pick one with players.")
-        both = "information_state", "observation"
-        offered = [name for name in both if getattr(kind, f"provides_{name}_tensor")]
-        offered = [name for name in offered if getattr(game, f"{name}_tensor_shape")()]
-        if not offered or params.observe not in ("auto", *offered):
-            mend = f"Set env.observe={offered[0]}" if offered else "Pick a game that has one"
-            raise InputError(
-                f"env.id={params.id} has no tensor for env.observe={params.observe}. {mend}."
-            )
-        tensor = offered[0] if params.observe == "auto" else params.observe
-        super().__init__([OpenSpielCopy(game, tensor) for _ in range(copies)], rng)
+def open_spiel(
+    copies: int, rng: np.random.Generator, params: OpenSpielParams
+) -> OutsideGame | TreeGame:
+    game = open_game(params, _open)
+    kind = game.get_type()
+    if kind.dynamics.name == "MEAN_FIELD":
+        raise InputError(f"env.id={params.id} is a mean-field game. Pick one with players.")
+    both = "information_state", "observation"
+    offered = [name for name in both if getattr(kind, f"provides_{name}_tensor")]
+    offered = [name for name in offered if getattr(game, f"{name}_tensor_shape")()]
+    if not offered or params.observe not in ("auto", *offered):
+        mend = f"Set env.observe={offered[0]}" if offered else "Pick a game that has one"
+        raise InputError(
+            f"env.id={params.id} has no tensor for env.observe={params.observe}. {mend}."
+        )
+    tensor = offered[0] if params.observe == "auto" else params.observe
+    key = params.id, repr(params.args), tensor, params.tree_nodes
+    if key not in _WALKED:
+        _WALKED[key] = walk(game, f"{tensor}_tensor", params.tree_nodes)
+    if (tree := _WALKED[key]) is None:
+        return OutsideGame([OpenSpielCopy(game, tensor) for _ in range(copies)], rng)
+    spec = replace(OpenSpielCopy(game, tensor).spec, masked=True)
+    return TreeGame(copies, rng, tree, spec, BestResponses(tree))
 
 
 class OpenSpielCopy:
@@ -56,6 +69,7 @@ class OpenSpielCopy:
             dict.fromkeys(self.players, spaces.Box(-np.inf, np.inf, (size,))),
             dict.fromkeys(self.players, spaces.Discrete(game.num_distinct_actions())),
             turn_based=game.get_type().dynamics.name == "SEQUENTIAL",
+            symmetric=game.get_type().information.name != "ONE_SHOT" or _is_symmetric(game),
         )
 
     def reset(self, seed: int) -> Tick:
@@ -97,6 +111,12 @@ class OpenSpielCopy:
                 seen = np.array(getattr(state, self.tensor)(mover), np.float32)
                 obs[players[mover]], info[players[mover]] = seen, {MASK: mask}
         return Tick(obs, info, list(obs), players, reward)
+
+
+def _is_symmetric(game: Any) -> bool:
+    return hasattr(game, "row_utilities") and np.array_equal(
+        game.row_utilities(), game.col_utilities().T
+    )
 
 
 def _open(name: str, args: dict[str, Any]) -> Any:

@@ -25,6 +25,7 @@ from runner.data.episodes import Means
 from runner.hosts.protocol import Traits
 from runner.hosts.recipe import Recipe
 from runner.hosts.shared_streams import SharedStreams
+from runner.populations.mixture import unmixed
 
 
 class InlineHost:
@@ -41,8 +42,8 @@ class InlineHost:
         self._schedules = schedules_in(recipe.params)
         self._actions: Tree = None
         # Only users' classes draw from the shared generators, and to swap them takes time.
-        played = recipe.loaded.algorithm if recipe.loaded else recipe.options.algorithm
-        own = played.startswith("runner.") and recipe.options.algorithm.startswith("runner.")
+        played = [own.algorithm for _, own in unmixed(recipe.loaded)] if recipe.loaded else []
+        own = all(name.startswith("runner.") for name in (*played, recipe.options.algorithm))
         self._streams = None if own else streams
 
     @classmethod
@@ -51,7 +52,7 @@ class InlineHost:
         factory, params, loaded = recipe.factory, recipe.params, recipe.loaded
         context, streams = (
             recipe.context(copies, test),
-            SharedStreams(recipe.seed, "team", recipe.name),
+            SharedStreams(recipe.seed, "team", recipe.name, *recipe.stage),
         )
         source = f"{params.key_of('algorithm')}={recipe.options.algorithm}"
         if hasattr(factory, "interact_with_env"):

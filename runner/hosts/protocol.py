@@ -20,23 +20,18 @@ class Traits(NamedTuple):
     reads_state: bool  # if no team does, an outside game is not asked for it
 
 
-class Host(Protocol):
+class Delegate(Protocol):
+    """What speaks for a team to the run, between ticks."""
+
     recipe: Recipe
     spec: Spec
     traits: Traits
     remote: bool  # whether it runs in another process
 
-    def ask(self, view: View, clock: Clock) -> None:
-        """Have the team act. All teams are asked before any answer is taken."""
-
-    def answer(self) -> Tree: ...
-
-    def observe(self, outcome: Outcome) -> None: ...
-
-    def learn(self, clock: Clock) -> None: ...
-
     def finish_learning(self) -> None:
         """Have the team finish all learning that it owes. Follow it with `answer`."""
+
+    def answer(self) -> Tree: ...
 
     def notify(self, event: Event) -> None: ...
 
@@ -54,5 +49,16 @@ class Host(Protocol):
 
     def restore(self, data: Any) -> list[str]:
         """Go on from what was captured. Returns the parts that could not be brought back."""
+
+
+class Host(Delegate, Protocol):
+    """A team that plays."""
+
+    def ask(self, view: View, clock: Clock) -> None:
+        """Have the team act. All teams are asked before any answer is taken."""
+
+    def observe(self, outcome: Outcome) -> None: ...
+
+    def learn(self, clock: Clock) -> None: ...
 
     def close(self) -> None: ...

@@ -1,7 +1,7 @@
 """Everything that it takes to build one team, as plain data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner.core.context import Context
@@ -12,6 +12,9 @@ from runner.core.protocols import TestMode
 from runner.core.seeds import stream
 from runner.core.snapshot import Snapshot
 from runner.core.spec import Spec
+from runner.populations.mixture import MIXTURE
+
+SAVED = "runner.algorithms.saved->Saved"
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Recipe:
     index: int = 0
     others: Mapping[str, Spec] = field(default_factory=dict)
     timeout: float | None = None  # seconds that a call of the team may take
+    stage: tuple[str, ...] = ()  # tells apart the random streams of teams of one name
 
     @property
     def factory(self) -> Any:
@@ -35,13 +39,24 @@ class Recipe:
     def test_mode(self) -> TestMode:
         return self.options.test_mode or (self.loaded.test_mode if self.loaded else "greedy")
 
+    def frozen(self, snapshot: Snapshot) -> "Recipe":
+        """This team, played by that policy."""
+        options = TeamOptions(SAVED, learn=False, explore=False)
+        return replace(self, options=options, params=Section(self.name, {}), loaded=snapshot)
+
+    def mixing(self, test_mode: TestMode, stage: str) -> "Recipe":
+        """This team, played by a `Mixture` that has no members yet."""
+        options = TeamOptions(MIXTURE, learn=False, explore=False, test_mode=test_mode)
+        params = Section(self.name, {})
+        return replace(self, options=options, params=params, loaded=None, stage=(stage,))
+
     def context(self, copies: int, test: bool) -> Context:
         """A context for training, or for a test, whose random stream is always the same."""
         return Context(
             name=self.name,
             spec=self.spec,
             copies=copies,
-            rng=stream(self.seed, "test" if test else "train", "team", self.name),
+            rng=stream(self.seed, "test" if test else "train", "team", self.name, *self.stage),
             device=self.device,
             learn=self.options.learn and not test,
             explore=self.options.explore and not test,

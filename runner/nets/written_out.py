@@ -166,12 +166,14 @@ def policy_slope(
 
         g (one_hot(pick) - p) + bonus p (log p + H)
     """
-    clip, bonus, penalty = settings
+    clip, bonus, penalty, proximity = settings
     log_ratio = np.add.reduce(log_p.take(places)) - old
     ratio = np.exp(log_ratio)
     held, gain = ratio.clip(1 - clip, 1 + clip), ratio * advantage
     objective = np.minimum(gain, held * advantage)
     g = penalty * (ratio - 1) - gain * (gain == objective)
+    if proximity:
+        g += proximity * ratio * log_ratio
     slope = np.multiply(p, log_p, out=log_p)
     entropy = -np.add.reduce(slope, 1, keepdims=True)
     slope *= bonus

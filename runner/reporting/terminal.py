@@ -4,13 +4,12 @@ import logging
 import shlex
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
@@ -21,6 +20,7 @@ from runner.core.clock import Clock
 from runner.core.spaces import summarize
 from runner.core.spec import Spec
 from runner.core.teams import COLOURS
+from runner.reporting.tables import number, table
 
 REDRAW_SECONDS = 0.25
 LINE_SECONDS = 10.0  # between plain lines
@@ -55,17 +55,22 @@ class Terminal:
         log.info("%s", line)
         self.console.print(line, soft_wrap=True)
 
+    def show(self, *parts: RenderableType) -> None:
+        for part in parts:
+            self.console.print(part)
+
     def introduce(self, teams: Mapping[str, tuple[Spec, str]]) -> None:
         """Show each team's agents and spaces, with a line about its algorithm."""
         self.teams = list(teams)
-        table = _table(["team", "agents", "observations", "actions", "algorithm"])
+        shown = table(["team", "agents", "observations", "actions", "algorithm"])
         for name, (spec, algorithm) in teams.items():
             log.info("Team %s: %s, played by %s", name, list(spec.agents), algorithm)
             for index, group in enumerate(spec.describe()):
                 spaces = (summarize(group[key]) for key in ("observation_space", "action_space"))
                 first, last = (_name(name), algorithm) if index == 0 else ("", "")
-                table.add_row(first, _some(group["agents"]), *spaces, last)
-        self.console.print(table)
+                shown.add_row(first, _some(group["agents"]), *spaces, last)
+        if teams:
+            self.console.print(shown)
 
     @contextmanager
     def warning(self) -> Iterator[None]:
@@ -101,6 +106,8 @@ class Terminal:
         self._shown = time.monotonic()
         left = timedelta(seconds=round(seconds * (1 - share) / share)) if share > 1e-6 else "?"
         status = f"{share:4.0%}  {clock.steps:,} steps  {speed:,.0f} steps/s  {left} left"
+        if (nash_conv := self.figures.get("test/nash_conv")) is not None:
+            status += f"  NashConv {nash_conv:.3g}"
         line = " | ".join([status, *filter(None, map(self._returns, self.teams))])
         if self._live is None:
             self.say(line)
@@ -115,10 +122,13 @@ class Terminal:
         if any(figures["episodes"] for figures in tests.values()):
             names = ["episodes", "return", "return_sum", "win_rate", "length"]
             names += sorted({name for own in tests.values() for name in own if "/" in name})
-            table = _table(["last test"], [name.removeprefix("info/") for name in names])
+            names += ["elo"] * any("elo" in own for own in tests.values())
+            shown = table(["last test"], [name.removeprefix("info/") for name in names])
             for team, figures in tests.items():
-                table.add_row(_name(team), *(_number(figures.get(name)) for name in names))
-            self.console.print(table)
+                shown.add_row(_name(team), *(number(figures.get(name)) for name in names))
+            self.console.print(shown)
+        if "nash_conv" in summary:
+            self.say(f"NashConv: {summary['nash_conv']:.6g}")
         took, speed = timedelta(seconds=round(summary["seconds"])), summary["steps_per_second"]
         self.say(
             f"{summary['status'].capitalize()}: {summary['steps']:,} steps and "
@@ -131,11 +141,12 @@ class Terminal:
         self.say(f"Run folder: {folder}")
         if summary["status"] == "interrupted":
             self.say(f"To go on: marl-run {shlex.quote(f'resume={folder}')}")
-        self.say(f"Curves: tensorboard --logdir {shlex.quote(logdir)}")
+        if tests:
+            self.say(f"Curves: tensorboard --logdir {shlex.quote(logdir)}")
 
     def _returns(self, team: str) -> str:
         parts = [
-            f"{phase} {_number(self.figures[tag])}"
+            f"{phase} {number(self.figures[tag])}"
             for phase in ("train", "test")
             if (tag := f"{phase}/{team}/return") in self.figures
         ]
@@ -145,13 +156,13 @@ class Terminal:
         bar = Table.grid(padding=(0, 1))
         bar.add_row(ProgressBar(1, share, width=20), status)
         tags = ["train/return", "test/return", "test/win_rate", "train/value_loss", "train/updates"]
-        table = _table(
+        shown = table(
             ["team"], ["train return", "test return", "win rate", "value loss", "updates"]
         )
         for team in self.teams:
             values = (self.figures.get(tag.replace("/", f"/{team}/")) for tag in tags)
-            table.add_row(_name(team), *map(_number, values))
-        return Group(bar, table)
+            shown.add_row(_name(team), *map(number, values))
+        return Group(bar, shown)
 
 
 class _Warnings(logging.Handler):
@@ -168,26 +179,9 @@ class _Warnings(logging.Handler):
             print(line, file=sys.stderr)
 
 
-def _table(words: Iterable[str], numbers: Iterable[str] = ()) -> Table:
-    table = Table(box=box.SIMPLE_HEAD)
-    for heading in words:
-        table.add_column(heading, overflow="fold")
-    for heading in numbers:
-        table.add_column(heading, justify="right", overflow="fold")
-    return table
-
-
 def _name(team: str) -> Text:
     return Text(team, style=f"bold {team}" if team in COLOURS else "bold")
 
 
 def _some(agents: Sequence[str]) -> str:
     return ", ".join(agents) if len(agents) <= 2 else f"{agents[0]} to {agents[-1]} ({len(agents)})"
-
-
-def _number(value: float | None) -> str:
-    if value is None:
-        return "-"
-    if isinstance(value, int) or abs(value) >= 1000:
-        return f"{value:,.0f}"
-    return f"{value:.2f}" if abs(value) >= 0.1 or not value else f"{value:.2g}"

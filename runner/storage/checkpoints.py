@@ -40,6 +40,9 @@ class Checkpoints:
         for old in [*self._paths()[keep:], *self.folder.glob(".*.partial")]:
             old.unlink()
 
+    def exist(self) -> bool:
+        return bool(self._paths())
+
     def newest(self) -> Any:
         """The state in the newest whole checkpoint, or `None` if there has never been one."""
         damaged = []

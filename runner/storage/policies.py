@@ -1,5 +1,7 @@
 """Policy files: a numpy archive of the weights, with a JSON header. Nothing is pickled."""
 
+import glob
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,6 +42,23 @@ def read_policy(path: Path, source: str) -> StoredPolicy:
             f"{source} is not a policy file, or is damaged ({error}). Name a run folder, "
             "or a file under its policies/."
         ) from None
+
+
+def stored_at(pattern: str) -> list[Path]:
+    """What a path, or one with `*` in it, names. A pool's folder stands for all its members."""
+    path = Path(pattern).expanduser()
+    paths = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
+    found = []
+    for own in paths:
+        is_pool = own.is_dir() and own.parent.name == "pool"
+        found += (
+            sorted(own.glob("[0-9]*"), key=lambda file: file.name.zfill(9)) if is_pool else [own]
+        )
+    return found if path.exists() else list(filter(_holds_policies, found))
+
+
+def _holds_policies(path: Path) -> bool:
+    return zipfile.is_zipfile(path) or any((path / name).exists() for name in ("policies", "last"))
 
 
 def find_policy(load: str, team: str | None, pick: str, key: str) -> StoredPolicy:

@@ -88,6 +88,9 @@ class RunFolder:
     def policy(self, team: str, pick: str) -> Path:
         return self.path / "policies" / team / pick
 
+    def member(self, team: str, number: int) -> Path:
+        return self.path / "pool" / team / f"{number:04d}"
+
     def write_summary(self, summary: dict[str, Any]) -> None:
         write_json(self.path / "summary.json", summary)
 

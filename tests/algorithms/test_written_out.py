@@ -48,7 +48,7 @@ def twins(monkeypatch):
     "line",
     [
         "env=spread team.rollout=100",  # enough rows for the kernels of large arrays
-        "env=spread team.rollout=100 team.activation=relu team.kl_target=0.01",
+        "env=spread team.rollout=100 team.activation=relu team.kl_target=0.01 team.proximity=2",
         f"{MORTALS} team.hidden=[] team.entropy=0.3",
         f"{SKIRMISH} team.clip=null team.hidden=[8,7,6] team.activation=relu",
         "env=tag env.teams=one team.share=team team.clip=0.01",

@@ -1,5 +1,6 @@
 """Runs the command in this process, and reads what it leaves behind."""
 
+import csv
 import io
 import json
 import shlex
@@ -19,6 +20,7 @@ from runner.storage.run_folder import RunFolder
 ROOT = Path(__file__).parents[2]
 COMMAND = str(Path(sys.executable).with_name("marl-run"))
 BRIEF = "flow.envs=4 flow.steps=200 flow.test_episodes=4 flow.test_every=0 flow.checkpoint_every=0"
+PACE = "flow.envs=3 flow.steps=300 flow.test_every=60 flow.test_episodes=2 flow.checkpoint_every=51"
 
 
 @dataclass
@@ -48,6 +50,9 @@ class Result:
         """The curve's values by step."""
         lines = map(json.loads, (self.folder / "metrics.jsonl").read_text().splitlines())
         return {line["steps"]: line[tag] for line in lines if tag in line}
+
+    def table(self, name):
+        return list(csv.DictReader((self.folder / f"{name}.csv").read_text().splitlines()))
 
     def last(self, tag):
         return list(self.curve(tag).values())[-1]
@@ -88,6 +93,17 @@ def failure(line):
     assert result.status == 1, result.err
     assert result.summary["status"] == "failed"
     return result.err
+
+
+def struck(line, signal):
+    strike = f"{{callback:tests.fakes.teams:Strike,steps:180,name:{signal}}}"
+    return f"{PACE} {line} flow.callbacks=[{strike}]"
+
+
+def interrupted(line):
+    Path("armed").touch()
+    assert attempt(f"{struck(line, 'SIGTERM')} hydra.run.dir=broken").status == 130
+    return "broken"
 
 
 def compose(line):
@@ -144,7 +160,8 @@ FAMILIES = sorted({*_VARIED, *_CLASSES.values()})
 def eager(learner, team="team"):
     """The overrides that pick a learner, and make it update within a few dozen steps."""
     keys = defaults(learner)
-    soon = {"rollout": 8, "warmup": 16, "batch": 32}
+    soon = {"rollout": 8, "warmup": 16, "batch": 32, "anticipation": 0.7}
+    soon |= {"test_mode": "greedy"} if keys["test_mode"] else {}
     soon |= {"target_every": 10} if keys.get("tau") == 1 else {"tau": 0.1}
     choice = "team" if team == "team" else f"team@{team}"
     changes = [f"{team}.{key}={value}" for key, value in soon.items() if key in keys]

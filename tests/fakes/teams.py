@@ -186,6 +186,11 @@ class StopAt:
             test.stop()
 
 
+class Unsolving:
+    def solve(self, payoffs):
+        return [[2.0]] * len(payoffs)
+
+
 def nearness_to_three(results):
     return -abs(results["red"]["return"] - 3)
 

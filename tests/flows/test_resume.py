@@ -15,31 +15,22 @@ from runner.storage.run_folder import RunFolder
 from tests.fakes.harness import (
     BRIEF,
     LEARNERS,
+    PACE,
     ROOT,
     attempt,
     custom,
     eager,
     gym,
+    interrupted,
     ready,
     refusal,
     resume,
     run,
+    struck,
     zoo,
 )
 
-PACE = "flow.envs=3 flow.steps=300 flow.test_every=60 flow.test_episodes=2 flow.checkpoint_every=51"
 TABULAR = f"team=custom team.algorithm={ROOT}/docs/examples/my_learner.py:Tabular"
-
-
-def struck(line, signal):
-    strike = f"{{callback:tests.fakes.teams:Strike,steps:180,name:{signal}}}"
-    return f"{PACE} {line} flow.callbacks=[{strike}]"
-
-
-def interrupted(line):
-    Path("armed").touch()
-    assert attempt(f"{struck(line, 'SIGTERM')} hydra.run.dir=broken").status == 130
-    return "broken"
 
 
 def story(result):

@@ -1,13 +1,41 @@
+import numpy as np
 import pytest
 
+from runner.games.openspiel import OpenSpielParams, open_spiel
+from runner.games.tree import TreeGame
 from tests.fakes.harness import custom, refusal, run
 from tests.fakes.teams import BUILT, recorder
 
 
-def test_random_play_at_kuhn_poker_has_its_known_value():
-    result = run("env=kuhn team=random flow=evaluate flow.envs=200 flow.test_episodes=6000")
+@pytest.mark.parametrize("nodes", [0, 58])
+def test_random_play_at_kuhn_poker_has_its_known_value(nodes):
+    line = f"env=kuhn env.tree_nodes={nodes} team=random flow=evaluate"
+    result = run(f"{line} flow.envs=200 flow.test_episodes=6000")
+    assert ("nash_conv" in result.summary) == bool(nodes)
     assert result.test("red")["return"] == pytest.approx(0.125, abs=0.06)
     assert result.test("blue")["return"] == -result.test("red")["return"]
+
+
+@pytest.mark.parametrize(
+    "name", ["leduc_poker", "goofspiel(num_cards=3,players=3)", "tiny_hanabi", "sheriff"]
+)
+def test_a_game_in_arrays_gives_what_openspiel_gives(name):
+    """Chance draws one number for each of its moves in both, so the same seed gives one game."""
+    rows, rng = np.ones(1, bool), np.random.default_rng(0)
+    quick, slow = (open_spiel(1, rng, OpenSpielParams(name, {}, "auto", n)) for n in (10**5, 0))
+    assert isinstance(quick, TreeGame) and quick.spec == slow.spec
+    for seed in range(40):
+        quick.rng = np.random.default_rng(seed)
+        ours, theirs, done = quick.reset(rows), slow.begin(rows, np.array([seed])), False
+        while not done:
+            assert (ours.acts == theirs.acts).all() and (ours.alive == theirs.alive).all()
+            assert (ours.obs == theirs.obs)[ours.acts].all()
+            assert (ours.legal == theirs.legal)[ours.acts].all()
+            actions = (rng.random(ours.legal.shape) * ours.legal).argmax(2)
+            one, other = quick.step(actions, rows), slow.step(actions, rows)
+            assert (one.reward == other.reward).all() and one.done == other.done
+            assert (one.terminated == other.terminated).all()
+            ours, theirs, done = one.view, other.view, one.done
 
 
 def test_a_player_sees_its_own_card_only_and_chance_deals_them_all():

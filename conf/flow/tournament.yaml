@@ -1,0 +1,8 @@
+# A round robin, from every seat. The first stored player's game is played unless env= is given.
+loop: runner.flows.tournament->Tournament
+players: []             # run folders, policy files, pools' folders, random, scripted, module:Class
+test_episodes: 100      # for each pair, from each seat
+test_mode: sample       # how all players act: sample or greedy
+envs: 16                # game copies
+workers: 0              # processes that step the copies of an outside game; 0: the main one
+timeout: null           # seconds that one call of the game may take

@@ -1,0 +1,2 @@
+# Every member equally often.
+algorithm: runner.populations.solvers->Uniform

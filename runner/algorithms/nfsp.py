@@ -1,0 +1,136 @@
+"""Neural fictitious self-play (Heinrich and Silver 2016).
+
+Q-learning finds a best response, and a second network learns the average of all responses so far,
+from a reservoir of their actions. That average is the team's policy. In training, an episode is
+played by the response with the chance `anticipation`, and else by the average.
+"""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, fields, replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from runner.algorithms.actor_critic import StochasticActor, StochasticParams
+from runner.algorithms.learning import NeuralParams
+from runner.algorithms.neural import NeuralPolicy
+from runner.algorithms.q_learning import QLearning, QParams
+from runner.core.clock import Clock
+from runner.core.context import Context
+from runner.core.limits import check_fits, memory
+from runner.core.observations import Encoded, ObservationCodec
+from runner.core.protocols import Figures
+from runner.core.ranges import Count
+from runner.core.schedules import Coefficient, Rate
+from runner.core.spec import Group
+from runner.core.trees import Array, Tree, gather, some
+from runner.core.view import View
+from runner.data.books import Acted
+from runner.data.reservoir import Reservoir
+from runner.data.senses import Chosen, Seen
+from runner.nets.devices import tensors
+from runner.nets.network import Network, seeded, share_across
+from runner.nets.optimizer import Optimizer, gradients
+
+
+@dataclass(frozen=True)
+class NFSPParams(QParams):
+    anticipation: Rate
+    reservoir: Count
+    average_lr: Coefficient
+
+
+class AverageActor(StochasticActor):
+    """It shares the input statistics of the `response`, and reads its memory."""
+
+    def __init__(
+        self, group: Group, codec: ObservationCodec, params: NFSPParams, response: Network
+    ) -> None:
+        own = {field.name: getattr(params, field.name) for field in fields(NeuralParams)}
+        plain = StochasticParams(**own, distribution="gaussian", initial_std=1.0)
+        super().__init__(group, codec, replace(plain, recurrent=False), response.memory_size)
+        self.network.normalizer = response.normalizer
+        self._responses = [response]  # in a list, its weights are not ours
+        self.quick = self.quick and not response.memory_size
+
+    @property
+    def memory_size(self) -> int:
+        return self._responses[0].memory_size
+
+    def outputs(self, seen: Seen, agent: Tensor, sizes: Sequence[int] = ()) -> tuple[Tensor, Tree]:
+        inputs, kept = self.network.prepare(seen.obs, agent), None
+        if self.memory_size:
+            with torch.no_grad():
+                kept = self._responses[0](inputs, agent, seen.memory)[1]
+            inputs = Encoded(torch.cat([inputs.features, kept], 1), inputs.images)
+        return self.network(inputs, agent)[0], kept
+
+
+class NFSP(QLearning):
+    kept = (*QLearning.kept, "responding", "reservoirs", "optimizer")
+    params: NFSPParams
+
+    def __init__(self, context: Context, params: NFSPParams) -> None:
+        super().__init__(context, params)
+        self.label, responses = "NFSP", [actor.network for actor in self.live.actors]
+        with seeded(context.rng):
+            parts = zip(context.spec.groups, self.senses.codecs, responses, strict=True)
+            actors = [AverageActor(group, codec, params, own) for group, codec, own in parts]
+        share_across([actor.network for actor in actors], params)
+        self.average = NeuralPolicy(self.live.senses, actors, context.device)
+        self.networks["average"] = self.average
+        self.responding = np.zeros(context.copies, bool)
+        self.reservoirs = [Reservoir(params.reservoir) for _ in actors]
+        self.optimizer = Optimizer(self.average.parameters())
+        if context.learn:
+            check_fits(params.reservoir * sum(self.decision_bytes()) // 2, memory(), "reservoir")
+
+    def act(self, view: View) -> Tree:
+        context, seen = self.context, self.sense(view)
+        self._follow(context.clock)
+        if context.explore and some(view.first):
+            draws = context.rng.random(np.count_nonzero(view.first))
+            self.responding[view.first] = draws < self.params.anticipation(context.clock)
+        responds = replace(view, acts=view.acts & self.responding[:, None])
+        response, _ = self.live.choose(seen, responds, context.rng, "explore")
+        usual, self.memory = self.average.choose(seen, view, context.rng, context.mode)
+        chosen = []
+        for index, group in enumerate(context.spec.groups):
+            lanes, best = responds.acts[:, group.index].ravel(), response[index]
+            picks: Tree = np.where(lanes[:, None], best.picks, usual[index].picks)
+            chosen.append(Chosen(picks, best.levels, strayed=best.strayed | ~lanes))
+            if context.learn:
+                self._keep(index, seen[index], picks, np.flatnonzero(~chosen[-1].strayed))
+        self.acted = Acted(view, seen, chosen)
+        return self.live.decode(chosen)
+
+    def learn(self, clock: Clock) -> list[Figures]:
+        """The average takes a step for each of the response's."""
+        return [{**figures, **self._imitate(clock)} for figures in super().learn(clock)]
+
+    def policy(self) -> NeuralPolicy:
+        return deepcopy(self.average, memo={id(self.live.spec): self.live.spec})
+
+    def _keep(self, index: int, seen: Seen, picks: Array, lanes: Array) -> None:
+        if len(lanes):
+            rows = gather((picks, seen._replace(state=None)), lanes)
+            agent = lanes % len(self.context.spec.groups[index].agents)
+            self.reservoirs[index].add((agent, *rows), self.context.rng)
+
+    def _imitate(self, clock: Clock) -> Figures:
+        """A step down -log p(the response's action | what was seen)."""
+        losses, params, on_device = [], self.params, partial(tensors, device=self.context.device)
+        for actor, reservoir in zip(self.average.actors, self.reservoirs, strict=True):
+            if len(reservoir):
+                agent, picks, seen = on_device(reservoir.draw(params.batch, self.context.rng))
+                policy = actor(actor.outputs(seen, agent)[0], seen.legal, agent)
+                losses.append(-policy.log_prob(picks, picks[:, :0]).mean())
+        if not losses:
+            return {}
+        loss = torch.stack(losses).mean()
+        found = gradients(loss, self.optimizer.parameters)
+        self.optimizer.step(found, params.average_lr(clock), params.max_grad_norm(clock))
+        return {"policy_loss": loss.item()}

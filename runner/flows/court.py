@@ -1,0 +1,112 @@
+"""One learner's game copies, in which members of their pools play the other teams."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from runner.core.capture import capture, restore
+from runner.core.clock import Clock
+from runner.core.protocols import Event
+from runner.core.seeds import stream
+from runner.core.snapshot import Snapshot
+from runner.core.trees import Array, Tree
+from runner.data.episodes import InfoFigure
+from runner.flows.arena import Arena
+from runner.flows.training import TrainingParams
+from runner.games.rotated import Rotated
+from runner.hosts.inline import InlineHost
+from runner.hosts.protocol import Host
+from runner.hosts.stand_in import StandIn
+from runner.platform import Platform
+from runner.populations.mixture import Mixture
+from runner.storage.pools import Pool
+
+
+class Court(StandIn):
+    """It speaks for its team to the run, which stores and tests what `policy` gives.
+
+    With `rotated`, the learner takes every seat in turn. Its clock counts its own steps.
+    """
+
+    # The generator comes last, because to restore a game may draw from it.
+    kept = ("rivals", "platform", "clock", "earlier", "rng")
+
+    def __init__(
+        self,
+        arena: Arena,
+        params: TrainingParams,
+        learner: Host,
+        pools: Mapping[str, Pool],
+        policy: Callable[[], Snapshot],
+        infos: Sequence[InfoFigure],
+        rotated: bool,
+    ) -> None:
+        super().__init__(learner.recipe, policy, learner.traits)
+        self.arena, self.params, self.learner, self.pools = arena, params, learner, pools
+        self.name, self.remote, copies = learner.recipe.name, learner.remote, params.envs
+        self.clock = Clock()
+        self.earlier = 0  # updates of the learners that this one has replaced
+        self.rng = stream(arena.seed, "train", "game", self.name)
+        game = arena.open_game(copies, self.rng, params.workers, params.timeout)
+        if rotated:
+            game = Rotated(game, copies, [recipe.spec for recipe in arena.recipes.values()])
+        self.rivals = {}
+        for name, pool in pools.items():
+            if name != self.name:
+                recipe = arena.recipes[name].mixing(pool.test_mode, f"against {self.name}")
+                recipe = replace(recipe, timeout=params.timeout)
+                self.rivals[name] = InlineHost.start(recipe, copies, test=False)
+                self.rivals[name].team.members = pool.members
+        self.hosts: dict[str, Host] = {name: self.rivals.get(name, learner) for name in pools}
+        self.platform = Platform(
+            game, copies, arena.options, self.hosts, infos, False, params.timeout
+        )
+        self.platform.aligned = params.align_episodes
+
+    def mixture(self, team: str) -> Mixture:
+        return self.rivals[team].team
+
+    def face(self, chances: Mapping[str, Array]) -> None:
+        """Set how often it meets each member of each other team, from the next episodes on."""
+        for team in self.rivals:
+            self.mixture(team).chances = chances[team]
+
+    def frozen(self) -> Snapshot:
+        """The learner as it is now."""
+        self.learner.finish_learning()
+        self.learner.answer()
+        snapshot = self.learner.snapshot()
+        assert snapshot is not None
+        return snapshot
+
+    def renew(self, stage: str, loaded: Snapshot | None) -> None:
+        """Begin again with a new learner, which has random streams of its own."""
+        self.earlier += int(self.learner.figures(self.clock)["updates"])
+        self.arena.release(self.learner)
+        recipe = replace(self.recipe, stage=(stage,), loaded=loaded or self.recipe.loaded)
+        hosts = self.arena.start_teams(self.params.envs, self.params.timeout, recipes=[recipe])
+        self.learner = self.hosts[self.name] = hosts[self.name]
+        self.clock = Clock()
+        self.platform.stopwatch.start()
+        self.platform.reset(self.clock)
+
+    def finish_learning(self) -> None:
+        self.learner.finish_learning()
+
+    def answer(self) -> Tree:
+        return self.learner.answer()
+
+    def notify(self, event: Event) -> None:
+        self.learner.notify(replace(event, clock=self.clock))
+
+    def figures(self, clock: Clock) -> dict[str, float]:
+        figures = self.learner.figures(self.clock)
+        return figures | {"updates": self.earlier + figures["updates"]}
+
+    def capture(self, replays: bool) -> Any:
+        return {"learner": self.learner.capture(replays), "court": capture(self)}
+
+    def restore(self, data: Any) -> list[str]:
+        lost = self.learner.restore(data["learner"])
+        restore(self, data["court"], lost)
+        return lost

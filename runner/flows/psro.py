@@ -1,0 +1,194 @@
+"""Policy-space response oracles (Lanctot et al. 2017).
+
+In each round, every learning team trains a response to the others' mixtures, and adds it to its
+pool. The new entries of the payoff table are played, and a solver gives the next mixtures.
+"""
+
+import math
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, Literal
+
+import numpy as np
+
+from runner.core.clock import Trigger
+from runner.core.errors import InputError, RunError
+from runner.core.params import Entry, build, named_in, show
+from runner.core.ranges import Count, Fraction
+from runner.core.snapshot import Snapshot
+from runner.core.trees import Array
+from runner.flows.arena import Arena
+from runner.flows.court import Court
+from runner.flows.league import League, LeagueParams
+from runner.flows.players import SCRIPTED
+from runner.flows.run import Run
+from runner.populations.mixture import mixed
+from runner.populations.solvers import against
+from runner.reporting.tables import write_csv
+
+AUTO_CHECKS = 10  # of an oracle
+
+
+@dataclass(frozen=True)
+class PSROParams(LeagueParams):
+    rounds: Count
+    min_gain: float
+    patience: Count | None
+    solver: Entry
+    uniform_share: Fraction
+    warm_start: bool
+    oracle_steps: Count
+    oracle_target: float | None
+    oracle_patience: Count | None
+    oracle_check_every: Count | Literal["auto"]
+
+    @property
+    def goal(self) -> tuple[float | None, ...]:
+        return *super().goal, self.rounds, self.min_gain, self.patience
+
+    def check_budget(self) -> None:
+        """The rounds are one."""
+
+
+class Stopper:
+    """Says when one oracle has trained enough."""
+
+    kept = ("checks", "best", "idle")
+
+    def __init__(self, params: PSROParams) -> None:
+        self.params, every = params, params.oracle_check_every
+        every = math.ceil(params.oracle_steps / AUTO_CHECKS) if every == "auto" else every
+        asked = params.oracle_target is not None or params.oracle_patience is not None
+        self.checks = Trigger(every, every * asked)
+        self.best: float | None = None
+        self.idle = 0  # checks since the best
+
+    def has_enough(self, value: float) -> bool:
+        """`value`: the return at a check."""
+        better = self.best is None or value > self.best
+        self.best, self.idle = (value, 0) if better else (self.best, self.idle + 1)
+        target = self.params.oracle_target
+        return (target is not None and value >= target) or self.idle == self.params.oracle_patience
+
+
+class PSRO(League[PSROParams]):
+    kept = (*League.kept, "mixes", "rounds", "gains", "training", "stoppers")
+
+    def __init__(self, arena: Arena, params: PSROParams) -> None:
+        factory, section = named_in(params.solver, "flow.solver", "algorithm")
+        self.solver: Any = build(factory, section)
+        if not hasattr(self.solver, "solve"):
+            raise InputError(f"flow.solver={show(params.solver)} needs a method solve(payoffs).")
+        self.mixes: dict[str, Array] = {}  # empty until the first table is solved
+        super().__init__(arena, params, False, "nash_conv")
+        try:  # so that a solver refuses the number of teams now
+            self._solved(np.zeros((len(self.pools), *[1] * len(self.pools))))
+        except RunError as error:
+            raise InputError(str(error)) from None
+        self.rounds = 0  # that are complete
+        self.gains: list[float] = []  # of each
+        self.training: list[str] = []  # the teams whose oracles have not stopped
+        self.stoppers = {name: Stopper(params) for name in self.courts}
+
+    def run(self, run: Run) -> None:
+        if not self.mixes:
+            self._solve(run)
+            self._test(run, 0)
+        super().run(run)
+
+    def _founder(self, court: Court, untrained: Snapshot) -> tuple[Snapshot, str]:
+        if court.recipe.loaded is not None:
+            return untrained, "loaded"
+        return Snapshot(SCRIPTED["random"], {}, {}, "sample", untrained.groups), "random"
+
+    def _policy(self, team: str) -> Snapshot:
+        pool = self.pools[team]
+        mix = self.mixes.get(team, np.full(len(pool), 1 / len(pool)))
+        return mixed(pool.members, mix, pool.test_mode)
+
+    def _share(self, court: Court, steps: int, run: Run) -> float:
+        return min(steps / self.params.oracle_steps, 1.0)
+
+    def _spent(self, run: Run) -> float:
+        shares = [c.clock.budget if n in self.training else 1 for n, c in self.courts.items()]
+        rounds = (self.rounds + (fmean(shares) if self.training else 0)) / self.params.rounds
+        return min(max(super()._spent(run), rounds, self._has_stalled()), 1.0)
+
+    def _has_stalled(self) -> bool:
+        patience, least = self.params.patience, self.params.min_gain
+        return bool(patience and self.rounds >= patience and max(self.gains[-patience:]) <= least)
+
+    def _advance(self, run: Run) -> None:
+        if not self.training:
+            self._begin_round()
+        self._train([self.courts[name] for name in self.training], run)
+        self.training = [name for name in self.training if not self._stops(name)]
+        if not self.training:
+            self._close_round(run)
+
+    def _begin_round(self) -> None:
+        params, share = self.params, self.params.uniform_share
+        chances = {team: (1 - share) * mix + share / len(mix) for team, mix in self.mixes.items()}
+        for name, court in self.courts.items():
+            if self.rounds:
+                last = self.pools[name].members[-1] if params.warm_start else None
+                court.renew(f"round {self.rounds + 1}", last)
+            court.face(chances)
+            self.stoppers[name] = Stopper(params)
+        self.training = list(self.courts)
+
+    def _stops(self, name: str) -> bool:
+        court, stopper = self.courts[name], self.stoppers[name]
+        if court.clock.budget >= 1 or not stopper.checks.due(court.clock.steps):
+            return court.clock.budget >= 1
+        oracle = self.pools[name].as_member(court.frozen())
+        match = self.matches.play(oracle if t == name else self._policy(t) for t in self.pools)
+        return stopper.has_enough(float(match.returns[list(self.pools).index(name)]))
+
+    def _close_round(self, run: Run) -> None:
+        self._catch_up(run, list(self.courts.values()))
+        self.rounds += 1
+        for name, court in self.courts.items():
+            origin = {"steps": run.clock.steps, "oracle_steps": court.clock.steps}
+            self.pools[name].add(court.frozen(), f"round {self.rounds}", **origin)
+        faced = [np.pad(self.mixes[t], (0, int(t in self.courts))) for t in self.pools]
+        table = self._solve(run)
+        values = [against(table, seat, faced) for seat in range(len(faced))]
+        parts = zip(self.pools, values, faced, strict=True)
+        self.gains.append(float(sum(v[-1] - v @ mix for t, v, mix in parts if t in self.courts)))
+        figures = {"psro/rounds": self.rounds, "psro/gain": self.gains[-1]}
+        figures |= {f"psro/{t}/support": int((m > 1e-3).sum()) for t, m in self.mixes.items()}
+        run.record({tag: float(value) for tag, value in figures.items()})
+        run.facts["rounds"] = self.rounds
+        self._log(run)
+        self._test(run, self._spent(run))
+        if self._has_stalled():
+            run.terminal.say(f"No response has gained in {self.params.patience} rounds.")
+
+    def _solve(self, run: Run) -> Array:
+        """Set the mixtures for the pools as they are, and return their table."""
+        table = self.matches.payoffs.table([len(pool) for pool in self.pools.values()])
+        self.mixes = dict(zip(self.pools, self._solved(table), strict=True))
+        self.matches.store(run)
+        rows = [
+            (team, member, self.pools[team].name(member), chance)
+            for team, mix in self.mixes.items()
+            for member, chance in enumerate(mix)
+        ]
+        write_csv(run.folder.path / "mixtures.csv", [("team", "member", "name", "chance"), *rows])
+        return table
+
+    def _solved(self, table: Array) -> list[Array]:
+        given = self.solver.solve(table.copy())
+        try:
+            mixes = [np.asarray(mix, float) for mix in given]
+        except (TypeError, ValueError):
+            mixes = []
+        if [mix.shape for mix in mixes] != [(count,) for count in table.shape[1:]] or not all(
+            mix.min() > -1e-9 and abs(mix.sum() - 1) < 1e-4 for mix in mixes
+        ):
+            raise RunError(
+                f"flow.solver={show(self.params.solver)} gave {given!r}. It should give a list "
+                "with a distribution over each team's members."
+            )
+        return [mix.clip(0) / mix.clip(0).sum() for mix in mixes]

@@ -1,0 +1,141 @@
+"""A learner trains against snapshots of itself, or of the learners in the other seats."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from runner.core.errors import ParamError
+from runner.core.ranges import Count, Fraction
+from runner.core.snapshot import Snapshot
+from runner.core.trees import Array
+from runner.data.episodes import Episodes
+from runner.flows.arena import Arena
+from runner.flows.budget import Cadence
+from runner.flows.court import Court
+from runner.flows.league import League, LeagueParams
+from runner.flows.run import Run
+from runner.flows.testing import Results
+from runner.populations.payoffs import Profile
+from runner.populations.ratings import elo
+
+AUTO_SNAPSHOTS = 50  # in a run
+
+
+@dataclass(frozen=True)
+class SelfPlayParams(LeagueParams):
+    symmetric: Literal["auto"] | bool
+    opponents: Literal["latest", "uniform", "hardest"]
+    latest_share: Fraction
+    snapshot_every: Count | Literal["auto"]
+    rivals: Count
+
+
+def hardness(lost: Array, played: Array) -> Array:
+    """The square of the share of games that were lost, with one draw more (Vinyals et al. 2019)."""
+    return ((lost + 0.5) / (played + 1)) ** 2
+
+
+class SelfPlay(League[SelfPlayParams]):
+    kept = (*League.kept, "records", "rated")
+
+    def __init__(self, arena: Arena, params: SelfPlayParams) -> None:
+        self.shared = _is_shared(arena, params.symmetric)
+        super().__init__(arena, params, self.shared, "elo")
+        self.snapshots = Cadence(0, params.snapshot_every, params.unit, AUTO_SNAPSHOTS)
+        # By learner and other team, `[2, members]`: games lost and played. A draw is half lost.
+        self.records = {
+            name: {team: np.zeros((2, 0)) for team in court.rivals}
+            for name, court in self.courts.items()
+        }
+        self.rated = [self._latest()]
+        self._deal()
+
+    def run(self, run: Run) -> None:
+        self._snapshot_due(run)  # which is none, or one that the checkpoint holds
+        super().run(run)
+
+    def _founder(self, court: Court, untrained: Snapshot) -> tuple[Snapshot, str]:
+        return untrained, "step 0"
+
+    def _policy(self, team: str) -> Snapshot:
+        court = self.courts.get(self.pools[team].team)
+        return court.frozen() if court else self.pools[team].members[-1]
+
+    def _share(self, court: Court, steps: int, run: Run) -> float:
+        return run.clock.budget
+
+    def _advance(self, run: Run) -> None:
+        courts = list(self.courts.values())
+        for court, episodes in zip(courts, self._train(courts, run), strict=True):
+            if episodes is not None and self.params.opponents == "hardest":
+                self._note(court, episodes)
+        if self._snapshot_due(run):
+            self._catch_up(run, list(courts))
+            for name, court in self.courts.items():
+                steps = run.clock.steps
+                self.pools[name].add(court.frozen(), f"step {steps}", steps=steps)
+            self.matches.store(run)
+            self._deal()
+
+    def _snapshot_due(self, run: Run) -> bool:
+        """It goes by time only if that is the sole budget, so that a run can be repeated."""
+        share = self.params.clock(run.clock.steps, run.clock.episodes, run.seconds).budget
+        return self.snapshots.due(run.clock, share)
+
+    def _note(self, court: Court, episodes: Episodes) -> None:
+        won = episodes.figures[court.name]["win_rate"]
+        for team, (lost, played) in self.records[court.name].items():
+            met = court.mixture(team).drawn[episodes.copy]
+            np.add.at(lost, met, (1.0 + episodes.figures[team]["win_rate"] - won) / 2)
+            np.add.at(played, met, 1)
+
+    def _deal(self) -> None:
+        """Set the chances of meeting each member. Older games count for half from now on."""
+        params = self.params
+        latest = 1.0 if params.opponents == "latest" else params.latest_share
+        for name, court in self.courts.items():
+            records, chances = self.records[name], {}
+            for team, record in records.items():
+                record = np.pad(record, [(0, 0), (0, len(self.pools[team]) - record.shape[1])])
+                weights, records[team] = hardness(*record), record / 2  # all alike unless noted
+                chances[team] = (1 - latest) * weights / weights.sum()
+                chances[team][-1] += latest
+            court.face(chances)
+
+    def _latest(self) -> Profile:
+        return tuple(len(pool) - 1 for pool in self.pools.values())
+
+    def _results(self, run: Run) -> Results:
+        """The latest members play some that were rated before, and all ratings are fitted anew."""
+        latest, payoffs = self._latest(), self.matches.payoffs
+        if latest not in self.rated:
+            picks = np.linspace(len(self.rated) - 1, 0, self.params.rivals).round().astype(int)
+            for rival in (self.rated[pick] for pick in picks):
+                seats = range(len(latest))
+                payoffs.fill((*rival[:seat], latest[seat], *rival[seat + 1 :]) for seat in seats)
+            self.rated.append(latest)
+            payoffs.fill([] if self.shared else [self.rated[0], latest])
+            self.matches.store(run)
+        ratings, results = elo(payoffs.matches, self._who), super()._results(run)
+        for seat, team in enumerate(self.pools):
+            now, first = (ratings.get(self._who(seat, p[seat]), 0) for p in (latest, self.rated[0]))
+            results[team]["elo"] = now - first
+        return results
+
+    def _who(self, seat: int, member: int) -> Hashable:
+        return member if self.shared else (seat, member)
+
+
+def _is_shared(arena: Arena, symmetric: str | bool) -> bool:
+    """Whether one learner is to serve all seats."""
+    recipes = list(arena.recipes.values())
+    spaces = [[own | {"agents": len(own["agents"])} for own in r.spec.describe()] for r in recipes]
+    settings = [(replace(r.options, host="inline"), dict(r.params.values)) for r in recipes]
+    alike = spaces.count(spaces[0]) == settings.count(settings[0]) == len(recipes)
+    if symmetric is True and not alike:
+        raise ParamError(
+            "symmetric", "needs teams of equal sizes, spaces and settings. Set it to auto or false"
+        )
+    return symmetric is True or (symmetric == "auto" and alike and arena.spec.symmetric)

@@ -1,0 +1,132 @@
+"""A round robin of frozen players, from every seat."""
+
+import time
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+
+from runner.core.clock import Clock
+from runner.core.errors import InputError, ParamError
+from runner.core.params import Entry
+from runner.core.protocols import TestMode
+from runner.core.ranges import Count, Positive, Whole
+from runner.flows.arena import Arena
+from runner.flows.interrupts import deferring
+from runner.flows.matches import Matches
+from runner.flows.run import Run
+from runner.flows.testing import Tester
+from runner.hosts.protocol import Delegate
+from runner.populations.payoffs import Profile
+from runner.populations.ratings import elo
+from runner.reporting.standings import Standings
+from runner.reporting.tables import margin
+from runner.storage.pools import Pool
+
+CHECKPOINT_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class TournamentParams:
+    players: tuple[Entry, ...]
+    test_episodes: Count
+    test_mode: TestMode
+    envs: Count
+    workers: Whole
+    timeout: Positive | None
+
+
+class Tournament:
+    """In a match, one player has one seat, and another has all the rest."""
+
+    kept = ("matches",)
+
+    def __init__(self, arena: Arena, params: TournamentParams) -> None:
+        if len(arena.recipes) < 2:
+            raise InputError(
+                "A tournament needs several teams, and the game has one. Set env.teams."
+            )
+        self.arena = arena
+        self.hosts: dict[str, Delegate] = {}
+        self.pools = {name: Pool(name, params.test_mode, arena.resumed) for name in arena.recipes}
+        stepping = params.workers, params.timeout
+        tester = Tester(arena, {}, params.test_episodes, params.envs, (), *stepping)
+        self.matches = Matches(arena, self.pools, tester)
+        self.matches.admit(params.players, "flow.players")
+        if not (self._pairings() or (arena.resumed and arena.resumed.checkpoints.exist())):
+            raise ParamError(
+                "players", "should list two or more who can meet, as in [outputs/RUN,random]"
+            )
+
+    def carry_on(self, run: Run) -> None:
+        """The matches that were played are not played again."""
+
+    def run(self, run: Run) -> None:
+        payoffs, tester = self.matches.payoffs, self.matches.tester
+        profiles = list(dict.fromkeys(profile for *_, profile in self._pairings()))
+        tester.stopwatch, saved = run.stopwatch, -CHECKPOINT_SECONDS
+        with deferring() as interrupted:
+            for done, profile in enumerate(profiles):
+                if interrupted or time.monotonic() - saved >= CHECKPOINT_SECONDS or not done:
+                    self._save(run)
+                    saved = time.monotonic()
+                if interrupted:
+                    raise KeyboardInterrupt
+                if profile not in payoffs.matches:
+                    payoffs.fill([profile])
+                    episodes = run.clock.episodes + tester.episodes
+                    run.clock = Clock(run.clock.steps + tester.steps, episodes)
+                run.show((done + 1) / len(profiles))
+            self._save(run)
+        standings = self._standings()
+        standings.write(run.folder.path)
+        run.facts["players"] = standings.ratings
+        run.terminal.show(*standings.tables())
+
+    def conclude(self) -> None:
+        """It has no objective."""
+
+    def _save(self, run: Run) -> None:
+        self.matches.store(run)
+        run.checkpoint(self, keep=2, replays=False)
+
+    def _seatings(self) -> dict[str, list[int | None]]:
+        """Each player's number in each team's pool."""
+        seatings: dict[str, list[int | None]] = {}
+        for seat, pool in enumerate(self.pools.values()):
+            for member in range(len(pool)):
+                seatings.setdefault(pool.name(member), [None] * len(self.pools))[seat] = member
+        return seatings
+
+    def _pairings(self) -> list[tuple[str, str, int, Profile]]:
+        """A player, its opponent, its seat, and the match."""
+        pairings = []
+        for (one, own), (other, theirs) in permutations(self._seatings().items(), 2):
+            for seat, member in enumerate(own):
+                seated = [m for m in (*theirs[:seat], member, *theirs[seat + 1 :]) if m is not None]
+                if len(seated) == len(own):
+                    pairings.append((one, other, seat, tuple(seated)))
+        return pairings
+
+    def _standings(self) -> Standings:
+        matches, pools = self.matches.payoffs.matches, list(self.pools.values())
+        ratings = elo(matches, lambda seat, member: pools[seat].name(member))
+        cells: dict[tuple[str, str], list[tuple[float, ...]]] = {}
+        for one, other, seat, profile in self._pairings():
+            match = matches[profile]
+            spread = margin(match.variances[seat], match.episodes)
+            cells.setdefault((one, other), []).append(
+                (match.returns[seat], spread, match.wins[seat])
+            )
+        figures = {}
+        for name, members in self._seatings().items():
+            if name not in ratings:
+                continue
+            figures[name] = {"elo": ratings[name]}
+            pairs = zip(pools, members, strict=True)
+            own = {pool.team: None if at is None else pool.members[at] for pool, at in pairs}
+            if verdict := self.arena.judge_exactly(own):
+                figures[name]["nash_conv"] = verdict.nash_conv
+        # The seats' matches share their random streams, so their margins are averaged whole.
+        means = {pair: np.mean(seats, 0).tolist() for pair, seats in cells.items()}
+        return Standings(dict(sorted(figures.items(), key=lambda item: -item[1]["elo"])), means)

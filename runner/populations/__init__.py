@@ -1,0 +1,1 @@
+"""Many frozen policies: mixtures, payoff tables, meta-solvers, ratings and exploitability."""

@@ -1,0 +1,50 @@
+"""Tables of figures, for the terminal and as CSV."""
+
+import csv
+import io
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+from rich import box
+from rich.table import Table
+
+from runner.core.files import replacing
+
+NORMAL = 1.959964  # standard errors on either side of a 95% interval
+
+
+def margin(variance: float, count: int) -> float:
+    """Half of the 95% interval of a mean, by the normal approximation."""
+    return NORMAL * math.sqrt(variance / count)
+
+
+def table(words: Iterable[str], numbers: Iterable[str] = ()) -> Table:
+    made = Table(box=box.SIMPLE_HEAD)
+    for heading in words:
+        made.add_column(heading, overflow="fold")
+    for heading in numbers:
+        made.add_column(heading, justify="right", overflow="fold")
+    return made
+
+
+def number(value: float | None) -> str:
+    if value is None or math.isnan(value):
+        return "-"
+    if isinstance(value, int) or abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:.2f}" if abs(value) >= 0.1 or not value else f"{value:.2g}"
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    with replacing(path) as file:
+        file.write(text.getvalue().encode())
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet must not take text for a formula."""
+    if isinstance(value, str):
+        return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    return "" if isinstance(value, float) and math.isnan(value) else value

@@ -1,0 +1,54 @@
+"""A team's frozen policies, numbered from 0, with a policy file for each under `pool/TEAM/`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from runner.core.protocols import TestMode
+from runner.core.snapshot import Snapshot
+from runner.storage.policies import read_policy, write_policy
+from runner.storage.run_folder import RunFolder
+
+
+class Pool:
+    """Members are only ever added. All play in the pool's `test_mode`."""
+
+    def __init__(self, team: str, test_mode: TestMode, resumed: RunFolder | None) -> None:
+        self.team, self.test_mode, self._resumed = team, test_mode, resumed
+        self.members: list[Snapshot] = []
+        self.origins: list[Mapping[str, Any]] = []
+        self._written = 0
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def name(self, member: int) -> str:
+        return str(self.origins[member]["name"])
+
+    def as_member(self, snapshot: Snapshot) -> Snapshot:
+        return replace(snapshot, test_mode=self.test_mode)
+
+    def add(self, snapshot: Snapshot, name: str, **origin: Any) -> None:
+        self.members.append(self.as_member(snapshot))
+        self.origins.append({"name": name, **origin})
+
+    def write(self, folder: RunFolder, origin: Mapping[str, Any]) -> None:
+        """Store the new members, and drop those that a killed run made after its checkpoint."""
+        for number in range(self._written, len(self)):
+            own = {**origin, **self.origins[number]}
+            write_policy(folder.member(self.team, number), self.members[number], own)
+        self._written = number = len(self)
+        while (stale := folder.member(self.team, number)).exists():
+            stale.unlink()
+            number += 1
+
+    def state_dict(self) -> dict[str, int]:
+        assert self._written == len(self)
+        return {"members": len(self)}
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        assert self._resumed is not None
+        paths = [self._resumed.member(self.team, number) for number in range(state["members"])]
+        stored = [read_policy(path, str(path)) for path in paths]
+        self.members[:] = [own.snapshot for own in stored]  # in place, as mixtures hold the list
+        self.origins, self._written = [own.origin for own in stored], len(stored)

@@ -1,0 +1,98 @@
+import multiprocessing
+import shlex
+from pathlib import Path
+
+import pytest
+
+from runner.cli.main import main
+from runner.flows.matches import Matches
+from tests.fakes.harness import custom, eager, options, refusal, resume, run, struck
+
+SMALL = "flow=psro flow.envs=8 flow.oracle_steps=40 flow.match_episodes=8 flow.match_envs=8"
+RPS = f"env=rock_paper_scissors {SMALL} flow.members=[{{algorithm:constant,action:0}}]"
+
+
+def test_learned_responses_lead_to_the_equilibrium_and_the_mixture_can_be_played():
+    """Red wins 3 if both pick the first, and 1 if both pick the second."""
+    game = "env=matrix env.cooperative=false env.payoffs=[[[3,-3],[0,0]],[[0,0],[1,-1]]]"
+    line = f"{game} {eager('dqn')} team.lr=0.01 flow=psro flow.envs=16 flow.oracle_steps=480"
+    result = run(f"{line} flow.match_episodes=9000 flow.match_envs=9000 flow.min_gain=0.05")
+    assert result.curve("test/nash_conv")[0] == 1
+    assert result.summary["nash_conv"] < 0.06
+    assert result.summary["rounds"] < 10 and "No response has gained in 3 rounds" in result.out
+    played = run(f"flow=evaluate team=saved team.load={result.folder} flow.test_episodes=2000")
+    assert played.summary["nash_conv"] == result.summary["nash_conv"]
+    assert played.test()["return"] == pytest.approx(0.75, abs=0.1)
+
+
+def test_each_round_plays_only_the_new_entries(monkeypatch):
+    played, play = [], Matches._play_profile
+    monkeypatch.setattr(Matches, "_play_profile", lambda *a: played.append(a[1]) or play(*a))
+    line = f"env=openspiel env.id=kuhn_poker +env.args.players=3 {eager('ippo')} team@green=random"
+    result = run(f"{line} {SMALL} flow.rounds=2 solver@flow.solver=uniform")
+    assert len(played) == len(set(played)) == len(result.table("matches")) == 3 * 3 * 1
+    assert result.summary["steps"] == 2 * 2 * 40
+    assert "nash_conv" in result.summary
+
+
+@pytest.mark.parametrize("solver", options("solver"))
+def test_every_solver_gives_the_mixtures(solver):
+    line = f"{RPS} {custom('Playlist')} +team.actions=[1] flow.rounds=1 solver@flow.solver={solver}"
+    few = " flow.solver.iterations=500" * (solver in ("fictitious_play", "replicator"))
+    chances = [float(row["chance"]) for row in run(line + few).table("mixtures")[:3]]
+    assert sum(chances) == pytest.approx(1)
+    assert chances[0] == pytest.approx(1 / 3) if solver == "uniform" else chances[0] < 0.3
+
+
+@pytest.mark.parametrize(
+    ("stopper", "steps"), [("", 80), ("flow.oracle_target=1", 24), ("flow.oracle_patience=2", 40)]
+)
+def test_an_oracle_trains_until_its_stopper_fires(stopper, steps):
+    """After one, two and three ticks it loses, draws and wins."""
+    line = f"env=rock_paper_scissors {SMALL} {custom('Playlist')} +team.actions=[0,2,0,1]"
+    result = run(f"{line} team@blue=constant flow.rounds=1 flow.oracle_steps=80 {stopper}")
+    assert result.summary["steps"] == steps
+
+
+@pytest.mark.parametrize(("warm", "place"), [(False, 5), (True, 10)])
+def test_an_oracle_starts_afresh_unless_told(warm, place):
+    line = f"{RPS} {custom('Playlist')} +team.actions=[0] flow.rounds=2 flow.warm_start={warm}"
+    result = run(f"{line} flow.log_every=8")
+    assert (result.last("train/red/place"), result.last("train/red/updates")) == (place, 10)
+
+
+@pytest.mark.parametrize("learner", ["dqn", "sac"])
+def test_a_killed_run_ends_as_an_unbroken_one(learner):
+    line = f"env=leduc {eager(learner)} team.hidden=[8] {SMALL} flow.patience=null flow.rounds=4"
+    line = struck(f"{line} flow.warm_start=true flow.oracle_patience=9", "SIGKILL")
+    whole = run(line)
+    Path("armed").touch()
+    killed = multiprocessing.get_context("forkserver").Process(
+        target=main, args=[[*shlex.split(line), "hydra.run.dir=broken"]]
+    )
+    killed.start()
+    killed.join()
+    resumed = resume("broken")
+    assert (killed.exitcode, resumed.err) == (-9, whole.err)
+    assert resumed.summary["teams"] == whole.summary["teams"]
+    assert resumed.curve("test/nash_conv") == whole.curve("test/nash_conv")
+    assert all(resumed.table(name) == whole.table(name) for name in ("matches", "mixtures"))
+
+
+def test_a_finished_run_can_be_given_more_rounds():
+    line = f"env=kuhn {eager('ippo')} {SMALL} flow.patience=null"
+    longer = resume(run(f"{line} flow.rounds=1").folder, "flow.rounds=2")
+    assert longer.table("matches") == run(f"{line} flow.rounds=2").table("matches")
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("env=courier env.colours=3 solver@flow.solver=nash", "needs two teams"),
+        ("env=kuhn flow.solver=collections:Counter", "needs a method solve"),
+        ("env=kuhn flow.solver=tests.fakes.teams:Unsolving", "It should give a list"),
+        ("env=kuhn solver@flow.solver=alpha_rank flow.solver.alpha=0", "flow.solver.alpha=0"),
+    ],
+)
+def test_wrong_input(line, words):
+    assert words in refusal(f"flow=psro {line}")

@@ -1,0 +1,35 @@
+import numpy as np
+
+from runner.core.teams import divide
+from runner.games.matrix import Matrix, MatrixParams
+from runner.games.rotated import Rotated
+from tests.fakes.harness import BRIEF, eager, refusal, run, train, zoo
+
+
+def test_a_rotated_team_takes_each_seat_with_its_actions_and_rewards():
+    """The player in seat i is paid 10 * i, and its own action."""
+    cells = np.moveaxis(np.indices((3, 3, 3)), 0, -1) + np.array([0, 10, 20])
+    inner = Matrix(4, MatrixParams(cells.tolist(), False, 1))
+    game, rows = Rotated(inner, 4, list(divide(inner.spec, "auto").values())), np.ones(4, bool)
+    paid = []
+    for _ in range(3):
+        game.reset(rows)
+        paid.append(game.step(np.tile([0, 1, 2], (4, 1)), rows).reward)
+    assert (np.array(paid) % 10 == [0, 1, 2]).all()
+    assert (np.sort(np.array(paid) // 10, 0) == np.arange(3)[:, None, None]).all()
+    assert paid[0][:, 0].tolist() == [10, 20, 0, 10]
+
+
+def test_a_signal_is_the_teams_own_and_lasts_an_episode():
+    line = "env=signal env.rounds=2 env.signal_values=3 team=ippo flow.envs=50 flow.test_episodes=0"
+    views = [train(f"{line} flow.steps={steps}") for steps in (50, 100, 150)]
+    first, second, later = (teams["red"].acted.view.obs["signal"] for teams in views)
+    assert (first == second).all() and (first != later).any()
+    assert (first[:, 0] == first[:, 1]).all() and set(first.ravel()) == {0, 1, 2}
+    assert views[0]["blue"].acted.view.obs.shape == (50, 1, 7)
+
+
+def test_any_game_takes_a_signal():
+    line = f"{zoo('Mortals', lives=[2, 4, 5])} env.teams=each env.signal=blue {eager('mappo')}"
+    assert run(f"{line} {BRIEF}").hashes == run(f"{line} {BRIEF} flow.workers=1").hashes
+    assert "Choose from: blue, red" in refusal("env=tag env.signal=green")
