@@ -1,7 +1,5 @@
 """They run only where there is a GPU."""
 
-from pathlib import Path
-
 import pytest
 import torch
 
@@ -11,13 +9,14 @@ from tests.fakes.harness import (
     FAMILIES,
     LEARNERS,
     REWARDED,
-    attempt,
     eager,
     gym,
+    interrupted,
     ready,
     refusal,
     resume,
     run,
+    struck,
     train,
     zoo,
 )
@@ -25,19 +24,12 @@ from tests.fakes.harness import (
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 SHORT = "flow.envs=8 flow.test_every=0 team.lr=3e-3"
-STRIKE = "flow.callbacks=[{callback:tests.fakes.teams:Strike,steps:100,name:SIGTERM}]"
 VARIANTS = {
     "plain": "env=tag env.teams=one",
     "turns": f"{zoo('Nim')} team.recurrent=true team.share=none",
     "deaths": f"{zoo('Mortals', lives=[2, 4, 5])} team.recurrent=true team.bins=3",
     "images": gym("Spot"),
 }
-
-
-def interrupted(line):
-    Path("armed").touch()
-    assert attempt(f"{line} hydra.run.dir=broken").status == 130
-    return "broken"
 
 
 @pytest.mark.parametrize("learner", REWARDED)
@@ -66,9 +58,9 @@ def test_observations_weights_and_moments_are_stored_there(learner):
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("learner", [*FAMILIES, "dqn"])
 def test_a_resumed_run_ends_as_an_unbroken_one(learner, variant):
-    line = f"{VARIANTS[variant]} {eager(learner)} {BRIEF} flow.test_every=50 {STRIKE} device=cuda"
+    line = f"{VARIANTS[variant]} {eager(learner)} device=cuda"
     line += " team.priority=0.5 team.replay=150" * (learner == "dqn")
-    whole = run(line)
+    whole = run(struck(line, "SIGTERM"))
     assert whole.last("train/red/updates") >= 4
     assert resume(interrupted(line)).hashes == whole.hashes
 
@@ -76,9 +68,9 @@ def test_a_resumed_run_ends_as_an_unbroken_one(learner, variant):
 @pytest.mark.parametrize("learner", ["mappo", "dqn", "masac"])
 @pytest.mark.parametrize(("first", "then"), [("cuda", "cpu"), ("cpu", "cuda")])
 def test_a_run_moves_between_devices_and_changes_only_by_rounding(learner, first, then):
-    line = f"env=tag {eager(learner)} {BRIEF} flow.test_every=50 {STRIKE} device={first}"
+    line = f"env=tag {eager(learner)} device={first}"
     line += " team.activation=elu"  # the paths in numpy draw their actions in another way
-    whole, moved = run(line), resume(interrupted(line), f"device={then}")
+    whole, moved = run(struck(line, "SIGTERM")), resume(interrupted(line), f"device={then}")
     for figure in ("updates", "value_loss"):
         tag = f"train/red/{figure}"
         assert moved.last(tag) == pytest.approx(whole.last(tag), rel=0.01)
