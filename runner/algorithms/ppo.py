@@ -198,6 +198,7 @@ class PPOLearner:
             for own in rollouts.values():
                 own.prepare()
 
+        # The first runs in this thread. In the critics' own, it would wait for itself.
         passes.run([appraise, deal])
         dealt = [minibatch for epoch in epochs for minibatch in epoch]
         slopes = partial(self._actor_slope, rollouts, clock), partial(self._critic_slope, lessons)

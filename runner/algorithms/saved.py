@@ -20,6 +20,7 @@ class Saved:
                 "learn", "must be false for a saved team; to train on, give `load` to a learner"
             )
         self.loaded, self.team = loaded, loaded.restore(context)
+        self.watches = [own for own in getattr(self.team, "watches", ()) if own in context.others]
 
     def act(self, view: View) -> Tree:
         return self.team.act(view)

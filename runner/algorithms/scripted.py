@@ -117,7 +117,7 @@ class Constant(PolicyTeam):
 
     reads_state = False
 
-    def __init__(self, context: Context, action: Any) -> None:
+    def __init__(self, context: Context, action: Any = None) -> None:
         super().__init__(context, Fixed(context.spec, action))
 
 

@@ -18,7 +18,7 @@ from runner.hosts.inline import InlineHost
 from runner.hosts.protocol import Host
 from runner.hosts.stand_in import StandIn
 from runner.platform import Platform
-from runner.populations.mixture import Mixture
+from runner.populations.mixture import Mixture, unmixed
 from runner.storage.pools import Pool
 
 
@@ -55,8 +55,12 @@ class Court(StandIn):
             if name != self.name:
                 recipe = arena.recipes[name].mixing(pool.test_mode, f"against {self.name}")
                 recipe = replace(recipe, timeout=params.timeout)
-                self.rivals[name] = InlineHost.start(recipe, copies, test=False)
-                self.rivals[name].team.members = pool.members
+                rival = self.rivals[name] = InlineHost.start(recipe, copies, test=False)
+                rival.team.members = pool.members
+                classes = [own.algorithm for m in pool.members for _, own in unmixed(m)]
+                classes.append(arena.recipes[name].options.algorithm)
+                if not all(own.startswith("runner.") for own in classes):  # a user's may watch
+                    rival.traits = rival.traits._replace(watches=tuple(recipe.others))
         self.hosts: dict[str, Host] = {name: self.rivals.get(name, learner) for name in pools}
         self.platform = Platform(
             game, copies, arena.options, self.hosts, infos, False, params.timeout
@@ -83,7 +87,8 @@ class Court(StandIn):
         """Begin again with a new learner, which has random streams of its own."""
         self.earlier += int(self.learner.figures(self.clock)["updates"])
         self.arena.release(self.learner)
-        recipe = replace(self.recipe, stage=(stage,), loaded=loaded or self.recipe.loaded)
+        loaded = replace(loaded, test_mode=self.recipe.test_mode) if loaded else self.recipe.loaded
+        recipe = replace(self.recipe, stage=(stage,), loaded=loaded)
         hosts = self.arena.start_teams(self.params.envs, self.params.timeout, recipes=[recipe])
         self.learner = self.hosts[self.name] = hosts[self.name]
         self.clock = Clock()

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -138,7 +139,9 @@ class Judge:
             score: float | None = results[team][self.figure]
             if self._function or self.objective.partition("/")[0] in (team, NASH_CONV):
                 score = None if value is None else self._sign * value
-            if score is not None and (team not in self._records or score > self._records[team]):
+            record = self._records.get(team, -math.inf)
+            # A rating stands still between snapshots, and where nobody's wins change.
+            if score is not None and (score > record or (score == record and self.figure == "elo")):
                 self._records[team] = score
                 improved.append(team)
         if value is not None:

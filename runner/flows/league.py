@@ -19,6 +19,7 @@ from runner.flows.run import Run
 from runner.flows.testing import Tester
 from runner.flows.training import Training, TrainingParams
 from runner.hosts.protocol import Delegate, Host
+from runner.hosts.recipe import Recipe
 from runner.hosts.stand_in import StandIn
 from runner.storage.pools import Pool
 
@@ -62,29 +63,37 @@ class League(Training[P]):
         self.matches = Matches(arena, self.pools, tester)
         self.matches.admit(params.members, "flow.members")
 
+        for name, host in started.items():
+            untrained = _snapshot_of(host)
+            if host.traits.learns:
+                self.pools[name].add(*self._founder(host.recipe, untrained), steps=0)
+            else:
+                self.pools[name].add(untrained, host.traits.label)
+                arena.release(host)
+
         infos, self.courts = params.info_figures(arena.spec), {}
         hosts: dict[str, Delegate] = {}
         for name, recipe in arena.recipes.items():
-            host, policy = started.get(name), partial(self._policy, name)
-            if host is None:
+            policy = partial(self._policy, name)
+            if name not in started:
                 first = recipes[0].name
                 traits = started[first].traits._replace(label=f"as {first}")
                 hosts[name] = StandIn(recipe, policy, traits)
-                continue
-            snapshot = _snapshot_of(host)
-            if host.traits.learns:
+            elif (host := started[name]).traits.learns:
                 court = Court(arena, params, host, self.pools, policy, infos, shared)
                 hosts[name] = self.courts[name] = court
-                self.pools[name].add(*self._founder(court, snapshot), steps=0)
             else:
                 hosts[name] = StandIn(recipe, policy, host.traits)
-                self.pools[name].add(snapshot, host.traits.label)
-                arena.release(host)
+        self._prepare()
         super().__init__(arena, params, hosts, figure)
         self.platforms = [court.platform for court in self.courts.values()]
 
     @abstractmethod
-    def _founder(self, court: Court, untrained: Snapshot) -> tuple[Snapshot, str]:
+    def _prepare(self) -> None:
+        """Set up what depends on the pools and the courts."""
+
+    @abstractmethod
+    def _founder(self, recipe: Recipe, untrained: Snapshot) -> tuple[Snapshot, str]:
         """A learning team's first own member, and its name."""
 
     @abstractmethod

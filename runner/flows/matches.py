@@ -1,6 +1,8 @@
 """The pools of a flow, and the table of what their members score against each other."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from functools import partial
 
 from runner.core.clock import Clock
 from runner.core.params import Entry
@@ -28,16 +30,20 @@ class Matches:
         self.payoffs = Payoffs(self._play_profile)
 
     def admit(self, entries: Sequence[Entry], key: str) -> None:
-        """Add the players that the config lists, unless a checkpoint will bring them back."""
+        """Add the players that the config lists. A resumed run has its own copies of them."""
         if self.arena.resumed and self.arena.resumed.checkpoints.exist():
+            for pool in dict.fromkeys(self.pools.values()):
+                pool.recall_listed()
             return
         for name, seats in find_players(entries, self.arena.recipes, key):
-            for pool, snapshot in {self.pools[team]: own for team, own in seats.items()}.items():
+            # A pool that serves several seats gets each of the player's different policies.
+            joining = {(self.pools[team], own.sha256()): own for team, own in seats.items()}
+            for (pool, _), snapshot in joining.items():
                 pool.add(snapshot, name, source=snapshot.source)
 
     def play(self, snapshots: Iterable[Snapshot]) -> Match:
         pairs = zip(self.arena.recipes.items(), snapshots, strict=True)
-        teams = {name: StandIn(recipe, lambda own=own: own) for (name, recipe), own in pairs}  # type: ignore[misc]
+        teams = {name: StandIn(recipe, partial(copy, own)) for (name, recipe), own in pairs}
         return Match.of(list(self.tester.figures(teams, Clock(budget=1.0)).values()))
 
     def store(self, run: Run) -> None:

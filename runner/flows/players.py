@@ -1,5 +1,6 @@
 """The frozen players that a config lists: stored policies, scripted teams and users' classes."""
 
+import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -62,7 +63,9 @@ def _players(section: Section, recipes: Mapping[str, Recipe]) -> Iterator[Player
     teams = [recipe for name, recipe in recipes.items() if options.team in (None, name)]
     if options.algorithm is not None:
         algorithm = SCRIPTED.get(options.algorithm, options.algorithm)
-        resolve(algorithm, params.key_of("algorithm"))
+        factory = resolve(algorithm, params.key_of("algorithm"))
+        if inspect.isclass(factory) and not hasattr(factory, "act"):
+            raise InputError(f"{source} cannot be a player: it needs a method act(self, view).")
         made = partial(Snapshot, anchored(algorithm), with_files_anchored(params.values), {})
         seats = {r.name: made("sample", r.spec.describe(), section.key) for r in teams}
         words = [options.algorithm, *(f"{key}={show(v)}" for key, v in params.values.items())]
@@ -97,4 +100,4 @@ def _fitting(seats: dict[str, Snapshot], recipes: Mapping[str, Recipe]) -> dict[
 
 
 def _shortened(path: Path) -> str:
-    return str(path.relative_to("outputs") if path.parts[0] == "outputs" else path)
+    return str(path.relative_to("outputs") if path.parts[:1] == ("outputs",) else path)

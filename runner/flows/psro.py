@@ -4,6 +4,7 @@ In each round, every learning team trains a response to the others' mixtures, an
 pool. The new entries of the payoff table are played, and a solver gives the next mixtures.
 """
 
+import logging
 import math
 from dataclasses import dataclass
 from statistics import fmean
@@ -22,11 +23,14 @@ from runner.flows.court import Court
 from runner.flows.league import League, LeagueParams
 from runner.flows.players import SCRIPTED
 from runner.flows.run import Run
+from runner.hosts.recipe import Recipe
 from runner.populations.mixture import mixed
 from runner.populations.solvers import against
 from runner.reporting.tables import write_csv
 
 AUTO_CHECKS = 10  # of an oracle
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ class Stopper:
 
 
 class PSRO(League[PSROParams]):
-    kept = (*League.kept, "mixes", "rounds", "gains", "training", "stoppers")
+    kept = (*League.kept, "solver", "mixes", "rounds", "gains", "training", "stoppers")
 
     def __init__(self, arena: Arena, params: PSROParams) -> None:
         factory, section = named_in(params.solver, "flow.solver", "algorithm")
@@ -81,6 +85,14 @@ class PSRO(League[PSROParams]):
             raise InputError(f"flow.solver={show(params.solver)} needs a method solve(payoffs).")
         self.mixes: dict[str, Array] = {}  # empty until the first table is solved
         super().__init__(arena, params, False, "nash_conv")
+
+    def _prepare(self) -> None:
+        """There is no NashConv unless every policy that a mixture can come to hold has one."""
+        exact = self.arena.exploitability
+        policies = [(team, own) for team, pool in self.pools.items() for own in pool.members]
+        policies += [(team, court.frozen()) for team, court in self.courts.items()]
+        if exact is not None and any(exact.plan(*own) is None for own in policies):
+            self.arena.exploitability = None
         try:  # so that a solver refuses the number of teams now
             self._solved(np.zeros((len(self.pools), *[1] * len(self.pools))))
         except RunError as error:
@@ -88,16 +100,29 @@ class PSRO(League[PSROParams]):
         self.rounds = 0  # that are complete
         self.gains: list[float] = []  # of each
         self.training: list[str] = []  # the teams whose oracles have not stopped
-        self.stoppers = {name: Stopper(params) for name in self.courts}
+        self.stoppers = {name: Stopper(self.params) for name in self.courts}
 
     def run(self, run: Run) -> None:
+        run.facts["rounds"] = self.rounds
         if not self.mixes:
             self._solve(run)
             self._test(run, 0)
+        self._write_mixes(run)
+        if self.ended and self._has_stalled():
+            run.terminal.say("It had stopped gaining. To go on, add flow.patience=null.")
         super().run(run)
 
-    def _founder(self, court: Court, untrained: Snapshot) -> tuple[Snapshot, str]:
-        if court.recipe.loaded is not None:
+    def conclude(self) -> float | None:
+        if self.training:
+            log.warning(
+                "The run has ended within round %s, whose oracles are not in the mixtures. Resume "
+                "it with a larger budget, or lower flow.oracle_steps.",
+                self.rounds + 1,
+            )
+        return super().conclude()
+
+    def _founder(self, recipe: Recipe, untrained: Snapshot) -> tuple[Snapshot, str]:
+        if recipe.loaded is not None:
             return untrained, "loaded"
         return Snapshot(SCRIPTED["random"], {}, {}, "sample", untrained.groups), "random"
 
@@ -170,13 +195,16 @@ class PSRO(League[PSROParams]):
         table = self.matches.payoffs.table([len(pool) for pool in self.pools.values()])
         self.mixes = dict(zip(self.pools, self._solved(table), strict=True))
         self.matches.store(run)
+        self._write_mixes(run)
+        return table
+
+    def _write_mixes(self, run: Run) -> None:
         rows = [
             (team, member, self.pools[team].name(member), chance)
             for team, mix in self.mixes.items()
             for member, chance in enumerate(mix)
         ]
         write_csv(run.folder.path / "mixtures.csv", [("team", "member", "name", "chance"), *rows])
-        return table
 
     def _solved(self, table: Array) -> list[Array]:
         given = self.solver.solve(table.copy())

@@ -17,6 +17,7 @@ from runner.flows.court import Court
 from runner.flows.league import League, LeagueParams
 from runner.flows.run import Run
 from runner.flows.testing import Results
+from runner.hosts.recipe import Recipe
 from runner.populations.payoffs import Profile
 from runner.populations.ratings import elo
 
@@ -43,7 +44,9 @@ class SelfPlay(League[SelfPlayParams]):
     def __init__(self, arena: Arena, params: SelfPlayParams) -> None:
         self.shared = _is_shared(arena, params.symmetric)
         super().__init__(arena, params, self.shared, "elo")
-        self.snapshots = Cadence(0, params.snapshot_every, params.unit, AUTO_SNAPSHOTS)
+
+    def _prepare(self) -> None:
+        self.snapshots = Cadence(0, self.params.snapshot_every, self.params.unit, AUTO_SNAPSHOTS)
         # By learner and other team, `[2, members]`: games lost and played. A draw is half lost.
         self.records = {
             name: {team: np.zeros((2, 0)) for team in court.rivals}
@@ -56,7 +59,7 @@ class SelfPlay(League[SelfPlayParams]):
         self._snapshot_due(run)  # which is none, or one that the checkpoint holds
         super().run(run)
 
-    def _founder(self, court: Court, untrained: Snapshot) -> tuple[Snapshot, str]:
+    def _founder(self, recipe: Recipe, untrained: Snapshot) -> tuple[Snapshot, str]:
         return untrained, "step 0"
 
     def _policy(self, team: str) -> Snapshot:
@@ -82,7 +85,7 @@ class SelfPlay(League[SelfPlayParams]):
     def _snapshot_due(self, run: Run) -> bool:
         """It goes by time only if that is the sole budget, so that a run can be repeated."""
         share = self.params.clock(run.clock.steps, run.clock.episodes, run.seconds).budget
-        return self.snapshots.due(run.clock, share)
+        return self.snapshots.due(run.clock, share) or share >= 1
 
     def _note(self, court: Court, episodes: Episodes) -> None:
         won = episodes.figures[court.name]["win_rate"]
@@ -121,7 +124,7 @@ class SelfPlay(League[SelfPlayParams]):
         ratings, results = elo(payoffs.matches, self._who), super()._results(run)
         for seat, team in enumerate(self.pools):
             now, first = (ratings.get(self._who(seat, p[seat]), 0) for p in (latest, self.rated[0]))
-            results[team]["elo"] = now - first
+            results[team]["elo"] = round(now - first, 2) + 0.0
         return results
 
     def _who(self, seat: int, member: int) -> Hashable:
@@ -132,10 +135,14 @@ def _is_shared(arena: Arena, symmetric: str | bool) -> bool:
     """Whether one learner is to serve all seats."""
     recipes = list(arena.recipes.values())
     spaces = [[own | {"agents": len(own["agents"])} for own in r.spec.describe()] for r in recipes]
-    settings = [(replace(r.options, host="inline"), dict(r.params.values)) for r in recipes]
+    settings = [
+        (replace(r.options, host="inline"), dict(r.params.values), r.loaded and r.loaded.sha256())
+        for r in recipes
+    ]
     alike = spaces.count(spaces[0]) == settings.count(settings[0]) == len(recipes)
     if symmetric is True and not alike:
         raise ParamError(
-            "symmetric", "needs teams of equal sizes, spaces and settings. Set it to auto or false"
+            "symmetric",
+            "needs teams of equal sizes, spaces, settings and loaded policies. Set it to auto",
         )
     return symmetric is True or (symmetric == "auto" and alike and arena.spec.symmetric)

@@ -39,7 +39,7 @@ class TournamentParams:
 class Tournament:
     """In a match, one player has one seat, and another has all the rest."""
 
-    kept = ("matches",)
+    kept = ("matches", "rules")
 
     def __init__(self, arena: Arena, params: TournamentParams) -> None:
         if len(arena.recipes) < 2:
@@ -53,13 +53,19 @@ class Tournament:
         tester = Tester(arena, {}, params.test_episodes, params.envs, (), *stepping)
         self.matches = Matches(arena, self.pools, tester)
         self.matches.admit(params.players, "flow.players")
-        if not (self._pairings() or (arena.resumed and arena.resumed.checkpoints.exist())):
+        self.rules = self._asked = params.test_episodes, params.test_mode
+        if not self._pairings():
             raise ParamError(
                 "players", "should list two or more who can meet, as in [outputs/RUN,random]"
             )
 
     def carry_on(self, run: Run) -> None:
         """The matches that were played are not played again."""
+        if self.rules != self._asked:
+            raise InputError(
+                "flow.test_episodes and flow.test_mode cannot be changed in a resumed tournament. "
+                "Start a new one."
+            )
 
     def run(self, run: Run) -> None:
         payoffs, tester = self.matches.payoffs, self.matches.tester

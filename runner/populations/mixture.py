@@ -60,6 +60,11 @@ class Mixture:
         self._teams: dict[int, Any] = {}  # those that have been drawn so far
         self._blank = [g.actions.blank(context.copies, len(g.agents)) for g in context.spec.groups]
 
+    @property
+    def watches(self) -> list[str]:
+        watched = (getattr(team, "watches", ()) for team in self._teams.values())
+        return sorted({name for names in watched for name in names})
+
     def act(self, view: View) -> Tree:
         spec, actions = self.context.spec, self._blank
         if some(view.first):

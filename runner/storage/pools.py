@@ -32,6 +32,15 @@ class Pool:
         self.members.append(self.as_member(snapshot))
         self.origins.append({"name": name, **origin})
 
+    def recall_listed(self) -> None:
+        """Add the first members of the resumed run, which its config listed."""
+        assert self._resumed is not None
+        while (path := self._resumed.member(self.team, len(self))).exists():
+            snapshot, origin = read_policy(path, str(path))
+            if "source" not in origin:
+                break
+            self.add(snapshot, **origin)
+
     def write(self, folder: RunFolder, origin: Mapping[str, Any]) -> None:
         """Store the new members, and drop those that a killed run made after its checkpoint."""
         for number in range(self._written, len(self)):

@@ -186,6 +186,29 @@ class StopAt:
             test.stop()
 
 
+class Watcher:
+    """Plays what beats red's last move."""
+
+    watches, last = ("red",), 0
+
+    def act(self, view):
+        return np.broadcast_to((self.last + 1) % 3, view.acts.shape)
+
+    def observe(self, outcome):
+        if not outcome.view.test:
+            self.last = outcome.others["red"].actions
+
+
+class Dice:
+    """A solver with a state."""
+
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+
+    def solve(self, payoffs):
+        return [self.rng.dirichlet(np.ones(count)) for count in payoffs.shape[1:]]
+
+
 class Unsolving:
     def solve(self, payoffs):
         return [[2.0]] * len(payoffs)

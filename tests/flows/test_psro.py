@@ -79,10 +79,21 @@ def test_a_killed_run_ends_as_an_unbroken_one(learner):
     assert all(resumed.table(name) == whole.table(name) for name in ("matches", "mixtures"))
 
 
-def test_a_finished_run_can_be_given_more_rounds():
-    line = f"env=kuhn {eager('ippo')} {SMALL} flow.patience=null"
-    longer = resume(run(f"{line} flow.rounds=1").folder, "flow.rounds=2")
-    assert longer.table("matches") == run(f"{line} flow.rounds=2").table("matches")
+def test_a_run_that_ended_within_a_round_says_so_and_can_be_given_more():
+    line = f"env=kuhn {eager('ippo')} {SMALL} flow.patience=null flow.warm_start=true"
+    line += " flow.solver=tests.fakes.teams:Dice flow.members=[tests.fakes.teams:Recorder]"
+    line += " team.explore=false"
+    short, whole = run(f"{line} flow.rounds=2 flow.steps=96"), run(f"{line} flow.rounds=3")
+    assert "ended within round 2" in short.err and short.summary["rounds"] == 1
+    longer = resume(short.folder, "flow.steps=null flow.rounds=3")
+    assert (longer.hashes, longer.table("mixtures")) == (whole.hashes, whole.table("mixtures"))
+    assert longer.summary["objective"] == whole.summary["objective"]
+
+
+def test_there_is_no_nash_conv_if_the_oracles_give_no_probabilities():
+    line = f"env=rock_paper_scissors {SMALL} {custom('Playlist')} +team.actions=[0] flow.rounds=1"
+    summary = run(line).summary
+    assert "nash_conv" not in summary and summary["objective"]["name"] == "red/return"
 
 
 @pytest.mark.parametrize(

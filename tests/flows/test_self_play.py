@@ -105,6 +105,29 @@ def test_a_resumed_run_has_the_same_pool_payoffs_and_weights(line):
     assert ours == theirs and len(ours) > 10 and not resumed.err
 
 
+def test_a_run_whose_seats_differ_gives_both_of_its_policies():
+    line = f"env=kuhn {eager('ippo')} {BRIEF} flow.steps=8"
+    stored = run(line)
+    joined = pool(run(f"{line} {SELF} flow.members=[{stored.folder}]"))
+    assert [own.snapshot.sha256() for own in joined[:2]] == list(stored.hashes.values())
+    assert pool(run(f"{line} {SELF} team.load={stored.folder}"), "blue")
+
+
+def test_the_best_policy_is_the_latest_of_those_with_the_best_rating():
+    result = run(f"{CYCLING} +team.actions=[0] flow.test_episodes=1 flow.steps=300")
+    assert read_policy(result.folder / "policies/red/best", "").origin["steps"] == 300
+
+
+@pytest.mark.parametrize("flow", [SELF, "saved"])
+def test_a_frozen_team_sees_the_moves_that_it_watches(flow):
+    red = f"env=rock_paper_scissors {custom('Playlist')} +team.actions=[2] {BRIEF}"
+    line = f"{red} {custom('Watcher', 'blue')}"
+    line = (
+        f"{line} {SELF}" if flow == SELF else f"{red} team@blue=saved blue.load={run(line).folder}"
+    )
+    assert run(line).last("train/red/return") == -1
+
+
 def test_workers_and_hosts_change_nothing():
     line = f"env=tictactoe {eager('ippo')} {SELF} {BRIEF} flow.test_episodes=0"
     assert run(f"{line} flow.workers=1 team.host=process").hashes == run(line).hashes

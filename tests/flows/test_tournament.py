@@ -70,6 +70,7 @@ def test_an_interrupted_one_goes_on_without_its_players_files(monkeypatch):
     monkeypatch.setattr(Matches, "_play_profile", counted)
     assert attempt(f"{line} hydra.run.dir=broken").status == 130
     shutil.rmtree(stored)
+    assert "cannot be changed" in attempt("resume=broken flow.test_episodes=5").err
     assert resume(Path("broken")).table("payoffs") == whole.table("payoffs")
     assert len(played) == 6
 
@@ -78,6 +79,7 @@ def test_an_interrupted_one_goes_on_without_its_players_files(monkeypatch):
     ("line", "words"),
     [
         ("env=kuhn flow.players=[random]", "should list two or more"),
+        ("env=kuhn flow.players=[random,tests.fakes.teams:Dice]", "needs a method act"),
         ("env=spread flow.players=[random,random]", "needs several teams"),
         ("env=kuhn flow.players=[random,nowhere]", "flow.players.1=nowhere: there is no such"),
         ("env=kuhn flow.players=[random,{name:x}]", "should have `load`"),
