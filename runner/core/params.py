@@ -22,6 +22,7 @@ Entry: TypeAlias = str | dict[str, Any]  # of a list of classes: see `named_in`
 MISSING = "???"  # how YAML marks a value that the user must give
 
 _RULES = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True)
+_CHECKERS: dict[str, tuple[Any, TypeAdapter[Any]]] = {}  # by the annotation's text
 
 
 @dataclass(frozen=True)
@@ -151,12 +152,20 @@ def convert(value: Any, annotation: Any, key: str) -> Any:
     if is_schedule(value) and _bare(annotation) in (int, float):
         raise InputError(f"{key} takes a number, not a schedule. Give it one: {key}=VALUE.")
     try:
-        converted = TypeAdapter(tuple[annotation], config=_RULES).validate_python((value,))[0]
+        converted = _checker(annotation).validate_python((value,))[0]
     except ValidationError as error:
         raise InputError(f"{key}={show(value)} {_complaint(error)}.") from None
     if isinstance(value, bool) and type(converted) in (int, float):
         raise InputError(f"{key}={show(value)} should be a number.")
     return converted
+
+
+def _checker(annotation: Any) -> TypeAdapter[Any]:
+    """They are slow to make, and a pool builds many teams."""
+    known = _CHECKERS.get(name := repr(annotation))
+    if known is None or known[0] != annotation:
+        known = _CHECKERS[name] = annotation, TypeAdapter(tuple[annotation], config=_RULES)
+    return known[1]
 
 
 def _bare(annotation: Any) -> Any:

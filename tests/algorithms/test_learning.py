@@ -88,7 +88,7 @@ def test_a_team_that_does_not_learn_keeps_the_policy_that_it_loaded(learner):
 
 @each_family
 def test_a_team_that_does_not_explore_always_plays_its_best_guess(learner):
-    line = f"env=climbing team={learner} team.learn=false {BRIEF}"
+    line = f"env=climbing {eager(learner)} team.learn=false {BRIEF}"
     assert len(set(run(f"{line} team.explore=false").curve("train/red/return").values())) == 1
     assert len(set(run(line).curve("train/red/return").values())) > 1
 

@@ -14,6 +14,7 @@ NEEDS = {
     "team=scripted": "env=courier",
     "team=custom": "team.algorithm=runner.algorithms.scripted:Random",
 }
+STORED = "team=saved", "flow=tournament"  # they need something to play
 CHOICES = [f"{group}={option}" for group in ("env", "team", "flow") for option in options(group)]
 TUNED = sorted(
     path.relative_to(ROOT / "conf").with_suffix("") for path in ROOT.glob("conf/tuned*/**/*.yaml")
@@ -25,16 +26,20 @@ def write(path, text):
     Path(path).write_text(text)
 
 
-@pytest.mark.parametrize("choice", [choice for choice in CHOICES if choice != "team=saved"])
+@pytest.mark.parametrize("choice", [choice for choice in CHOICES if choice not in STORED])
 def test_every_option_builds(choice):
     experiment = Experiment(compose(f"{choice} {NEEDS.get(choice, '')}"))
     assert "red" in experiment.flow.hosts
 
 
-@pytest.mark.parametrize(("game", "team"), sorted({path.parts[1:3] for path in TUNED}))
-def test_every_tuned_file_is_taken_and_named(game, team):
-    files = [str(path) for path in TUNED if path.parts[1:3] == (game, team)]
-    line = f"env={game} team={team} {NEEDS.get(f'team={team}', '')} flow.test_episodes=0"
+@pytest.mark.parametrize(
+    ("game", "team", "flow"), sorted({(*p.parts, "train_test")[1:4] for p in TUNED})
+)
+def test_every_tuned_file_is_taken_and_named(game, team, flow):
+    files = [str(path) for path in TUNED if path.parts[1:] in ((game, team), (game, team, flow))]
+    line = (
+        f"env={game} team={team} flow={flow} {NEEDS.get(f'team={team}', '')} flow.test_episodes=0"
+    )
     assert set(files) <= set(run(f"{line} flow.envs=2 flow.steps=2").summary["tuned"])
 
 

@@ -19,7 +19,8 @@ def test_the_help_lists_every_option():
 def test_the_examples_in_the_help_run(example):
     sys.path.append(str(ROOT / "docs" / "examples"))
     run(f"team=random {BRIEF} hydra.run.dir=outputs/RUN")
-    brief = "flow.test_episodes=1" if "evaluate" in example else f"{BRIEF} flow.steps=8"
+    playing = "evaluate" in example or "tournament" in example
+    brief = "flow.test_episodes=1" if playing else f"{BRIEF} flow.steps=8"
     result = run(f"{example.removeprefix('marl-run ')} {brief * ('resume' not in example)}")
     assert result.folders or "algorithm:" in result.out or "Resuming" in result.out
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import multiprocessing
 import shlex
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -106,6 +107,19 @@ def interrupted(line):
     return "broken"
 
 
+def killed(line):
+    """Like `interrupted`, in a process of its own."""
+    Path("armed").touch()
+    forks = multiprocessing.get_context("forkserver")  # so that torch is imported only once
+    forks.set_forkserver_preload(["runner.cli.main", "runner.flows.experiment"])
+    arguments = shlex.split(f"{struck(line, 'SIGKILL')} hydra.run.dir=broken")
+    process = forks.Process(target=main, args=[arguments])
+    process.start()
+    process.join()
+    assert process.exitcode == -9
+    return "broken"
+
+
 def compose(line):
     return yaml.safe_load(run(f"{line} --cfg job --resolve").out)
 
@@ -160,7 +174,8 @@ FAMILIES = sorted({*_VARIED, *_CLASSES.values()})
 def eager(learner, team="team"):
     """The overrides that pick a learner, and make it update within a few dozen steps."""
     keys = defaults(learner)
-    soon = {"rollout": 8, "warmup": 16, "batch": 32, "anticipation": 0.7}
+    soon = {"rollout": 8, "warmup": 16, "batch": 32, "anticipation": 0.7, "average_lr": 0.01}
+    soon |= {"epsilon": 0.4} if "anticipation" in keys else {}
     soon |= {"test_mode": "greedy"} if keys["test_mode"] else {}
     soon |= {"target_every": 10} if keys.get("tau") == 1 else {"tau": 0.1}
     choice = "team" if team == "team" else f"team@{team}"

@@ -1,12 +1,7 @@
-import multiprocessing
-import shlex
-from pathlib import Path
-
 import pytest
 
-from runner.cli.main import main
 from runner.flows.matches import Matches
-from tests.fakes.harness import custom, eager, options, refusal, resume, run, struck
+from tests.fakes.harness import custom, eager, killed, options, refusal, resume, run, struck
 
 SMALL = "flow=psro flow.envs=8 flow.oracle_steps=40 flow.match_episodes=8 flow.match_envs=8"
 RPS = f"env=rock_paper_scissors {SMALL} flow.members=[{{algorithm:constant,action:0}}]"
@@ -64,16 +59,9 @@ def test_an_oracle_starts_afresh_unless_told(warm, place):
 @pytest.mark.parametrize("learner", ["dqn", "sac"])
 def test_a_killed_run_ends_as_an_unbroken_one(learner):
     line = f"env=leduc {eager(learner)} team.hidden=[8] {SMALL} flow.patience=null flow.rounds=4"
-    line = struck(f"{line} flow.warm_start=true flow.oracle_patience=9", "SIGKILL")
-    whole = run(line)
-    Path("armed").touch()
-    killed = multiprocessing.get_context("forkserver").Process(
-        target=main, args=[[*shlex.split(line), "hydra.run.dir=broken"]]
-    )
-    killed.start()
-    killed.join()
-    resumed = resume("broken")
-    assert (killed.exitcode, resumed.err) == (-9, whole.err)
+    line += " flow.warm_start=true flow.oracle_patience=9 flow.oracle_check_every=20"
+    whole, resumed = run(struck(line, "SIGKILL")), resume(killed(line))
+    assert resumed.err == whole.err
     assert resumed.summary["teams"] == whole.summary["teams"]
     assert resumed.curve("test/nash_conv") == whole.curve("test/nash_conv")
     assert all(resumed.table(name) == whole.table(name) for name in ("matches", "mixtures"))

@@ -1,8 +1,6 @@
 import errno
 import json
-import multiprocessing
 import os
-import shlex
 import shutil
 from pathlib import Path
 
@@ -10,10 +8,10 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from runner.cli.main import main
 from runner.storage.run_folder import RunFolder
 from tests.fakes.harness import (
     BRIEF,
+    FAMILIES,
     LEARNERS,
     PACE,
     ROOT,
@@ -22,6 +20,7 @@ from tests.fakes.harness import (
     eager,
     gym,
     interrupted,
+    killed,
     ready,
     refusal,
     resume,
@@ -45,20 +44,15 @@ def story(result):
     return result.summary["teams"], result.summary["objective"], figures, points
 
 
-@pytest.mark.parametrize("learner", LEARNERS)
-@pytest.mark.parametrize(("game", "recurrent"), [("tag", False), ("tictactoe", True)])
+@pytest.mark.parametrize(
+    ("learner", "game", "recurrent"),
+    [(own, "tag", False) for own in LEARNERS]
+    + [(own, "tictactoe", True) for own in (*FAMILIES, "dqn", "bc")],
+)
 def test_a_killed_run_ends_as_an_unbroken_one(learner, game, recurrent):
     network = f"team.recurrent={recurrent} team.hidden=[16] team.sequence=4 flow.test_every=90"
-    line = struck(f"{ready(learner, f'env={game}')} {network}", "SIGKILL")
-    whole = run(line)
-    Path("armed").touch()
-    forks = multiprocessing.get_context("forkserver")  # so that torch is imported only once
-    forks.set_forkserver_preload(["runner.cli.main", "runner.flows.experiment"])
-    killed = forks.Process(target=main, args=[[*shlex.split(line), "hydra.run.dir=broken"]])
-    killed.start()
-    killed.join()
-    assert killed.exitcode == -9
-    resumed = resume("broken")
+    line = f"{ready(learner, f'env={game}')} {network}"
+    whole, resumed = run(struck(line, "SIGKILL")), resume(killed(line))
     assert "Resuming at step 153." in resumed.out
     assert (story(resumed), resumed.err) == (story(whole), whole.err)
 
