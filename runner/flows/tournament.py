@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 from itertools import permutations
+from statistics import fmean
 
 import numpy as np
 
@@ -124,15 +125,15 @@ class Tournament:
             cells.setdefault((one, other), []).append(
                 (match.returns[seat], spread, match.wins[seat])
             )
+        # The seats' matches share their random streams, so their margins are averaged whole.
+        means = {pair: np.mean(seats, 0).tolist() for pair, seats in cells.items()}
         figures = {}
         for name, members in self._seatings().items():
-            if name not in ratings:
+            if not (returns := [cell[0] for (one, _), cell in means.items() if one == name]):
                 continue
-            figures[name] = {"elo": ratings[name]}
+            figures[name] = {"return": fmean(returns), "worst": min(returns), "elo": ratings[name]}
             pairs = zip(pools, members, strict=True)
             own = {pool.team: None if at is None else pool.members[at] for pool, at in pairs}
             if verdict := self.arena.judge_exactly(own):
                 figures[name]["nash_conv"] = verdict.nash_conv
-        # The seats' matches share their random streams, so their margins are averaged whole.
-        means = {pair: np.mean(seats, 0).tolist() for pair, seats in cells.items()}
-        return Standings(dict(sorted(figures.items(), key=lambda item: -item[1]["elo"])), means)
+        return Standings(dict(sorted(figures.items(), key=lambda item: -item[1]["return"])), means)
