@@ -11,11 +11,12 @@ import json
 import shlex
 import sys
 import tempfile
+import time
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from command import ROOT, execute, marl_run
+from command import COMMAND, ROOT, execute, marl_run
 from workloads import GROUPS, MEGAFLOP, PEERS, RATIOS, SCALINGS, Workload
 
 UNDISTURBED = "flow.test_episodes=0 flow.test_every=0 flow.checkpoint_every=0"
@@ -28,6 +29,11 @@ class Figure(NamedTuple):
 
 
 def measure(workload: Workload, overrides: list[str]) -> Figure:
+    if workload.by == "sweep":
+        with tempfile.TemporaryDirectory() as scratch:
+            began, line = time.perf_counter(), [*shlex.split(workload.line), *overrides]
+            _, megabytes = execute([str(COMMAND), "-m", "device=cpu", *line], Path(scratch))
+            return Figure(60 / (time.perf_counter() - began), megabytes, {})
     if workload.by != "marl-run":
         bare = [sys.executable, str(ROOT / "benchmarks" / "bare.py")] * (workload.by == "bare")
         output, megabytes = execute(bare + shlex.split(workload.line))

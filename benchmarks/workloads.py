@@ -6,7 +6,7 @@ from typing import NamedTuple
 class Workload(NamedTuple):
     line: str
     unit: str = "steps/s"
-    by: str = "marl-run"  # or "bare" for bare.py, or "peer"
+    by: str = "marl-run"  # or "bare" for bare.py, "sweep" or "peer"
 
 
 MEGAFLOP = 0.85  # in the products of one step of the batched workload
@@ -17,6 +17,7 @@ PPO = (
 REPLAY = "team.hidden=[64,64] team.batch=128 team.updates_per_step=1 flow.envs=16"
 PLAIN_Q = "team=dqn team.double=false team.duelling=false team.n_step=1"
 MPE2 = "env=pettingzoo env.id=mpe2.simple_spread_v4"
+SWEEP = "env=spread team=ippo threads=1 flow.steps=1000000 seed=0,1,2,3"
 
 
 def ppo(game: str, copies: int, updates: int) -> Workload:
@@ -57,6 +58,10 @@ GROUPS = {
         ]
         for host in ("inline", "process")
     },
+    "sweep": {
+        f"sweep, {launcher}": Workload(f"{SWEEP} hydra/launcher={launcher}", "runs/min", "sweep")
+        for launcher in ("basic", "joblib")
+    },
     "replay": {
         "dqn": updating(f"env=gymnasium env.id=CartPole-v1 {PLAIN_Q}", 6000),
         "sac": updating("env=gymnasium env.id=Pendulum-v1 team=sac", 2500),
@@ -83,5 +88,6 @@ RATIOS = [
     ("ippo mpe2", "bare mpe2"),
     ("dqn pair, process", "dqn pair, inline"),
     ("mappo pair, process", "mappo pair, inline"),
+    ("sweep, joblib", "sweep, basic"),
 ]
 SCALINGS = [("256 copies", "2560 copies", 1), ("5v5", "50v50", 10)]  # and the ratio of their agents

@@ -27,4 +27,4 @@ hydra:
     dir: outputs/${hydra.job.override_dirname}_${now:%Y%m%d-%H%M%S-%f}
   sweep:
     dir: outputs/sweep_${now:%Y%m%d-%H%M%S-%f}
-    subdir: ${hydra.job.num}_${hydra.job.override_dirname}
+    subdir: ${hydra.job.override_dirname}

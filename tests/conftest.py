@@ -4,6 +4,7 @@ import sys
 import pytest
 from hypothesis import settings
 
+from runner.flows import run, training
 from tests.fakes import teams
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
@@ -14,6 +15,14 @@ def pytest_collection_finish():
     """Else the collector goes through all of torch's objects again and again."""
     gc.freeze()
     gc.set_threshold(50_000)
+
+
+@pytest.fixture(autouse=True)
+def quick_endings(request, monkeypatch):
+    """The picture and the longer test that a run ends with would double the time of most tests."""
+    if not request.node.get_closest_marker("whole_endings"):
+        monkeypatch.setattr(run, "plot_curves", lambda folder: None)
+        monkeypatch.setattr(training, "AUTO_BEST", 0)
 
 
 @pytest.fixture(autouse=True)

@@ -16,6 +16,8 @@ test_after: 0           # before the first test
 test_every: auto        # between tests; auto: a tenth of the budget; 0: the closing test only
 log_every: auto         # between points of the training curves; auto: a hundredth of the budget
 test_episodes: 32       # in each test; 0: no tests
+best_episodes: auto     # in the closing test of the best policies; auto: ten times as many; 0: none
+video: false            # whether each test also films an episode, under videos/
 checkpoint_every: auto  # between checkpoints; auto: a tenth of the budget; 0: at the end only
 checkpoint_keep: 3      # how many
 checkpoint_replay: true # whether they hold replays, without which a resume is not exact

@@ -4,6 +4,7 @@ envs: 16                # game copies
 workers: 0              # processes that step the copies of an outside game; 0: the main one
 timeout: null           # seconds that one call of a team or the game may take
 record: false           # whether the episodes are stored, under recording/
+video: false            # whether an episode is filmed, under videos/
 test_episodes: 100      # to play
 
 objective: null         # TEAM/FIGURE, nash_conv or module->function; null: the first team's return

@@ -37,10 +37,10 @@ def help_text(loader: ConfigLoader) -> str:
         textwrap.fill(
             ", ".join(loader.get_group_options(group)),
             width=96,
-            initial_indent=f"  {group + '=':<11}",
-            subsequent_indent=" " * 13,
+            initial_indent=f"  {'+' * (group == 'experiment') + group + '=':<13}",
+            subsequent_indent=" " * 15,
         )
-        for group in ("env", "team", "flow", "schedule", "solver")
+        for group in ("env", "team", "flow", "schedule", "solver", "experiment")
     ]
     examples = [f"  # {purpose}\n  {command}" for command, purpose in EXAMPLES.items()]
     sections = [
@@ -50,6 +50,7 @@ def help_text(loader: ConfigLoader) -> str:
         KEYS,
         parser().format_help().strip(),
         "\n".join(["Examples:", *examples]),
+        "To compare runs, see marl-report --help.",
         "Exit status: 0 done, 1 failed, 2 wrong input, 3 target missed, 130 interrupted.",
     ]
     return "\n\n".join(sections)

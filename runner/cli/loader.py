@@ -46,8 +46,8 @@ class Loader(ConfigLoaderImpl):
                 raise explain(error, lines, self._merged, self) from None
 
         origin = None
-        if PLAYING.intersection(overrides) and not any(_key(line) == "env" for line in overrides):
-            origin = _origin(compose([o for o in overrides if not _key(o).startswith("env.")]))
+        if PLAYING.intersection(overrides) and not any(key_of(line) == "env" for line in overrides):
+            origin = _origin(compose([o for o in overrides if not key_of(o).startswith("env.")]))
         if origin is None:
             config = compose(overrides)
         else:
@@ -64,7 +64,7 @@ class Loader(ConfigLoaderImpl):
     def _compose_config_from_defaults_list(
         self, defaults: list[ResultDefault], repo: IConfigRepository
     ) -> DictConfig:
-        picks = {_key(line).partition("@")[2] for line in self._lines}
+        picks = {key_of(line).partition("@")[2] for line in self._lines}
         self._picked: dict[str, set[Any]] = {}  # the keys of each nested option that was typed
         self._taken = {default.config_path for default in defaults}
         for default in defaults:
@@ -109,7 +109,7 @@ def typed(hydra: Any) -> Any:
     return OmegaConf.to_container(hydra.overrides.task)
 
 
-def _key(override: str) -> str:
+def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 

@@ -1,6 +1,8 @@
 """The `marl-run` command."""
 
 import argparse
+import contextlib
+import json
 import signal
 import sys
 from collections.abc import Sequence
@@ -19,8 +21,9 @@ from omegaconf import DictConfig
 from runner.cli.arguments import parse
 from runner.cli.explain import one_line
 from runner.cli.help import help_text
-from runner.cli.job import CheckingLoader, run_job, run_sweep_job
-from runner.cli.resume import is_resume, resume
+from runner.cli.job import run_job
+from runner.cli.resume import is_resume, read_changes, resume
+from runner.cli.sweep import SWEEP, SweepLoader, place, sweep
 from runner.core.errors import InputError, report
 
 INTERRUPTED = 130
@@ -55,23 +58,42 @@ def _dispatch(arguments: argparse.Namespace) -> None:
     elif any(map(is_resume, overrides)):
         if arguments.multirun or arguments.cfg or arguments.info:
             raise InputError("resume= takes no flags. The run's config is its config.yaml.")
-        resume(overrides)
+        folder, changes = read_changes(overrides)
+        if (folder / SWEEP).is_file():
+            _resume_sweep(folder.resolve(), [line for line in overrides if not is_resume(line)])
+        else:
+            resume(folder, changes)
     elif arguments.cfg:
         hydra.show_cfg(name, overrides, arguments.cfg, arguments.package, arguments.resolve)
     elif arguments.info:
         hydra.show_info(arguments.info, name, overrides)
     elif _is_sweep(hydra, arguments):
-        if any(line.startswith("hydra.run.dir=") for line in overrides):
-            raise InputError("hydra.run.dir is not for a sweep. Set hydra.sweep.dir instead.")
-        hydra.multirun(name, run_sweep_job, [*overrides, "hydra.mode=MULTIRUN"])
+        sweep(hydra, name, overrides, arguments.config_dir)
     else:
         _run_alone(hydra, name, overrides)
 
 
+def _resume_sweep(folder: Path, changes: list[str]) -> None:
+    """The same as its first command, with `hydra.sweep.dir` set to its folder."""
+    if others := [line for line in changes if not line.lstrip("+").startswith("hydra")]:
+        raise InputError(
+            f"{others[0]} would make other jobs of this sweep. Resume each job's folder with it."
+        )
+    stored = json.loads((folder / SWEEP).read_bytes())
+    lines = [line for line in stored["overrides"] if not line.startswith("hydra.sweep.dir=")]
+    home = Path(stored["working_folder"])
+    GlobalHydra.instance().clear()
+    with contextlib.chdir(home if home.is_dir() else Path.cwd()):
+        given = stored["config_name"], [*lines, *changes, place(folder)], stored["config_dir"]
+        sweep(_start_hydra(stored["config_dir"]), *given)
+
+
 def _is_sweep(hydra: Hydra, arguments: argparse.Namespace) -> bool:
-    """To ask Hydra takes a whole composition, and no built-in file sets `hydra.mode`."""
+    """To ask Hydra takes a whole composition, and only a study sets the mode in a file."""
     name, overrides = arguments.config_name, arguments.overrides
-    may_be = arguments.config_dir is not None or any("hydra.mode" in line for line in overrides)
+    may_be = arguments.config_dir is not None or any(
+        "hydra.mode" in line or "experiment=" in line for line in overrides
+    )
     return arguments.multirun or (may_be and hydra.get_mode(name, overrides) == RunMode.MULTIRUN)
 
 
@@ -104,7 +126,7 @@ def _start_hydra(config_dir: str | None) -> Hydra:
             raise InputError(f"--config-dir {config_dir}: there is no such folder. Check the path.")
         _warn_of_shadows(folder)
         search_path.prepend("command-line", f"file://{folder}", SearchPathQuery(provider="schema"))
-    hydra = Hydra("marl-run", CheckingLoader(search_path))
+    hydra = Hydra("marl-run", SweepLoader(search_path))
     GlobalHydra.instance().initialize(hydra)
     return hydra
 

@@ -1,10 +1,27 @@
 """Names for run folders, which TensorBoard's list of runs shows."""
 
+import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 LONGEST = 100  # characters
+
+
+def job_label(
+    choices: Mapping[str, Any], overrides: Sequence[str], fixed: Collection[str], sweep: Path
+) -> str:
+    """What the sweep varies, and a mark of all overrides, by which a wider sweep finds the job.
+
+    `fixed` are the keys, as they were typed, that the sweep does not vary.
+    """
+    mark = hashlib.sha256("\0".join(sorted(overrides)).encode()).hexdigest()[:8]
+    if known := sorted(sweep.glob(f"*_{mark}")):
+        return known[0].name
+    kept = set(fixed) - {"env.id"}
+    varied = [line for line in overrides if line.partition("=")[0] not in kept]
+    return f"{label(choices, [line.replace('.load=', '=') for line in varied])}_{mark}"
 
 
 def label(choices: Mapping[str, Any], overrides: Sequence[str]) -> str:

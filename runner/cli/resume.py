@@ -1,7 +1,7 @@
 """`resume=RUN`. It bypasses composition, which would start from the default game and flow."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,8 @@ CHANGEABLE = (
     "flow.test_*",
     "flow.checkpoint_*",
     "flow.log_every",
+    "flow.best_episodes",
+    "flow.video",
     "flow.workers",
     "flow.timeout",
     "device",
@@ -33,17 +35,26 @@ CHANGEABLE = (
 )
 
 
+def can_change(key: str) -> bool:
+    return any(fnmatchcase(key, pattern) for pattern in CHANGEABLE)
+
+
 def is_resume(line: str) -> bool:
     return line.lstrip("+").startswith("resume=")
 
 
-def resume(lines: Sequence[str]) -> None:
+def read_changes(lines: Sequence[str]) -> tuple[Path, dict[str, Any]]:
+    """The folder that is to be resumed, and the other overrides."""
     changes = {}
     for override in OverridesParser.create().parse_overrides(list(lines)):
         if override.is_sweep_override() or override.is_delete():
             raise InputError(f"{override.input_line}: a resumed run takes only plain KEY=VALUE.")
         changes[override.get_key_element().lstrip("+")] = override.value()
-    folder = RunFolder(Path(str(changes.pop("resume"))).expanduser())
+    return Path(str(changes.pop("resume"))).expanduser(), changes
+
+
+def resume(path: Path, changes: Mapping[str, Any]) -> None:
+    folder = RunFolder(path)
     config, origin = folder.read()
     changed = [key for key, value in changes.items() if _change(config, key, value)]
     # Users' modules and relative paths are found as they were at the start.
@@ -53,7 +64,7 @@ def resume(lines: Sequence[str]) -> None:
         with lasting():  # only now, as it imports torch
             from runner.flows.experiment import Composition, Experiment
 
-        composition = Composition(origin["env_name"], origin["tuned"])
+        composition = Composition(origin["env_name"], origin["tuned"], (), origin["settings"])
         with contextlib.closing(Experiment(config, composition, folder)) as experiment:
             experiment.resume(folder, changed)
 
@@ -69,7 +80,7 @@ def _change(config: dict[str, Any], key: str, value: Any) -> bool:
     known = isinstance(node, dict) and name in node
     if known and node[name] == value:
         return False
-    if not (known and any(fnmatchcase(key, pattern) for pattern in CHANGEABLE)):
+    if not (known and can_change(key)):
         hint = "" if known else did_you_mean(key, [f"flow.{own}" for own in config["flow"]])
         raise InputError(
             f"{key}={show(value)} cannot be changed in a resumed run. {hint}These can: "

@@ -29,6 +29,7 @@ Call: TypeAlias = tuple[Any, ...]  # a method's name, then its arguments
 SHARED_BYTES = 4 << 20  # each way; what does not fit goes through the pipe
 LINGER = 0.003  # seconds
 GRACE = 5.0  # seconds for a child to report a time-out, or to close, by itself
+START_METHODS = "spawn", "fork", "forkserver"
 THREAD_COUNTS = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
 
@@ -86,6 +87,9 @@ class Child:
         self._patience: float | None = None  # for the answer that is due
         self.busy = 0.0  # seconds that it took over the last calls
         spawn = multiprocessing.get_context("spawn")
+        if multiprocessing.get_start_method(True) not in (None, *START_METHODS):
+            # A child would look for that of joblib's workers, before it has imported joblib.
+            multiprocessing.set_start_method("spawn", force=True)
         (pipe, far), down, up = spawn.Pipe(), *(spawn.RawArray("B", SHARED_BYTES) for _ in "12")
         self.wire = Wire(pipe, down, up)
         arguments = name, cloudpickle.dumps(make), _cores_for(*place), far, up, down

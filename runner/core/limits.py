@@ -11,6 +11,8 @@ from runner.core.errors import ParamError
 
 UNGUARDED = nullcontext()
 
+_runs = 1  # that share the cores
+
 
 def time_limit(seconds: float | None) -> AbstractContextManager[None]:
     """Raise `TimeoutError` inside, so that its traceback shows where the time went."""
@@ -42,8 +44,19 @@ def memory() -> float:
 
 
 def cores() -> int:
-    """How many this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many this run may use."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max((allowed or 1) // _runs, 1)
+
+
+@contextmanager
+def sharing_cores(runs: int) -> Iterator[None]:
+    global _runs
+    before, _runs = _runs, max(runs, 1)
+    try:
+        yield
+    finally:
+        _runs = before
 
 
 def check_fits(size: int, room: float, parameter: str, mend: str = "Lower it") -> None:

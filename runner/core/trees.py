@@ -1,6 +1,6 @@
 """Arrays nested in dicts, tuples and lists, with `None` for an absent part."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,6 +36,15 @@ def tree_leaves(tree: Tree) -> Iterator[Any]:
             yield from tree_leaves(part)
     elif tree is not None:
         yield tree
+
+
+def flattened(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested dicts as one, with keys such as `team.lr.start`."""
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        nested = isinstance(value, dict)
+        flat |= flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
 
 
 def take(tree: Tree, rows: Any) -> Tree:

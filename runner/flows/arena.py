@@ -65,7 +65,12 @@ class Arena:
             self.recipes[name] = Recipe(*given, others)
 
     def open_game(
-        self, copies: int, rng: np.random.Generator, workers: int = 0, timeout: float | None = None
+        self,
+        copies: int,
+        rng: np.random.Generator,
+        workers: int = 0,
+        timeout: float | None = None,
+        rendered: bool = False,
     ) -> Game:
         """Only outside games go to `workers`: a batched one is faster without."""
         with SharedStreams(self.seed, "game"):
@@ -73,7 +78,7 @@ class Arena:
                 make = partial(self._make_game, rng=stream(self.seed, "unused"))
                 game = Workers(make, copies, rng, workers, timeout)
             else:
-                game = self._make_game(copies, rng)
+                game = self._make_game(copies, rng, rendered)
         self._opened.append(game)
         return with_signal(game, self.options, copies, rng)
 

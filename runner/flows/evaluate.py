@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from runner.core.clock import Clock
 from runner.core.ranges import Count
 from runner.flows.arena import Arena
+from runner.flows.filming import Camera
 from runner.flows.judging import Judge, JudgingParams
 from runner.flows.run import Run
 from runner.flows.testing import Tester
@@ -29,6 +30,7 @@ class Evaluate:
             arena, self.hosts, self.episodes, copies, infos, params.workers, params.timeout
         )
         self.tester.recorder = arena.recorder(copies) if params.record else None
+        self.camera = Camera(arena, self.hosts, params.timeout) if params.video else None
 
     def run(self, run: Run) -> None:
         for name, host in self.hosts.items():
@@ -53,6 +55,9 @@ class Evaluate:
             if recorder:
                 recorder.flush()
         self.judge.review(results, run)
+        run.curves.add_episodes(run.clock.steps, "last", self.tester.last)
+        if self.camera:
+            self.camera.film(run)
 
     def conclude(self) -> float | None:
         return self.judge.conclude(self.tester.offered, self.tester.arena.options.verdict)

@@ -15,6 +15,7 @@ from runner.flows.machine import Machine
 from runner.flows.run import Run
 from runner.hosts.protocol import Delegate
 from runner.hosts.torch_setup import set_up
+from runner.reporting.board import preamble
 from runner.storage.policies import write_policy
 from runner.storage.run_folder import RunFolder
 
@@ -39,6 +40,9 @@ class Composition:
     game: str | None = None  # the option of `env`
     tuned: Mapping[str, str] = field(default_factory=dict)  # the file taken, by the key it sets
     typed: Sequence[str] = ()
+    settings: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # the main options, and what was typed
 
 
 class Experiment:
@@ -66,6 +70,12 @@ class Experiment:
             self.close()
             raise
 
+    @property
+    def direction(self) -> str | None:
+        """Which way its objective is better, if it will have one."""
+        tested = getattr(self.flow, "tester", None) is not None
+        return self.flow.judge.direction if tested and hasattr(self.flow, "judge") else None
+
     def close(self) -> None:
         self.arena.close()
 
@@ -74,13 +84,17 @@ class Experiment:
         for name, recipe in self.arena.recipes.items():
             if recipe.loaded is not None:  # the original may change or go before a resume
                 write_policy(folder.loaded(name), recipe.loaded, {})
-        origin = {"env_name": self.composition.game, "tuned": dict(self.composition.tuned)}
+        own = self.composition
+        origin = {"env_name": own.game, "tuned": dict(own.tuned), "settings": dict(own.settings)}
         folder.claim(self.config, origin)
         return self._run(folder, None)
 
-    def resume(self, folder: RunFolder, changed: Sequence[str]) -> float | None:
-        """Go on in a locked folder. `changed` are the keys that differ from its config."""
-        if not hasattr(self.flow, "carry_on"):
+    def resume(self, folder: RunFolder, changed: Sequence[str], anew: bool = False) -> float | None:
+        """Go on in a locked folder. `changed` are the keys that differ from its config.
+
+        With `anew`, a flow that has no checkpoints begins again.
+        """
+        if not (anew or hasattr(self.flow, "carry_on")):
             raise InputError(f"resume={folder.shown}: its flow has no checkpoints. Run it anew.")
         return self._run(folder, changed)
 
@@ -103,13 +117,15 @@ class Experiment:
             self._introduce(run)
             if changed is not None:
                 self._restore(run, changed)
+            config = (folder.path / "config.yaml").read_text("utf-8")
+            run.curves.begin(preamble(str(folder.path), self.composition.settings, config))
             run.summarize("running")
             try:
                 with run.terminal.live(), run.streams:
                     self.flow.run(run)
                 for name, host in hosts.items():
                     host.notify(Event("end", run.clock, run.tests.get(name, {})))
-            except KeyboardInterrupt:
+            except (KeyboardInterrupt, SystemExit):  # the second, to be queued again
                 run.terminal.conclude(run.summarize("interrupted"), folder.shown)
                 raise
             except BaseException as error:
@@ -118,6 +134,7 @@ class Experiment:
                 # Below the level of warnings, which are printed: the caller shows the error.
                 log.info("Failed: %s", error, exc_info=not isinstance(error, RunnerError))
                 raise
+            run.finish()
             run.terminal.conclude(run.summarize("finished"), folder.shown)
             return self.flow.conclude()
 

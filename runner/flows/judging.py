@@ -36,6 +36,7 @@ class JudgingParams:
     envs: Count
     workers: Whole
     timeout: Positive | None
+    video: bool
     infos: tuple[str, ...]
     callbacks: tuple[Entry, ...]
     objective: str | None
@@ -113,7 +114,8 @@ class Judge:
                 )
         self.callbacks = [_callback(entry, index) for index, entry in enumerate(params.callbacks)]
         usually = "min" if self.objective == NASH_CONV else "max"
-        self._sign = 1 if params.direction.replace("auto", usually) == "max" else -1
+        self.direction = params.direction.replace("auto", usually)
+        self._sign = 1 if self.direction == "max" else -1
         self._records: dict[str, float] = {}
         self.value: float | None = None  # of the objective in the last test
         self.best: float | None = None
@@ -151,10 +153,8 @@ class Judge:
             if self._meets_target(value):
                 self.stop = True
                 run.terminal.say(f"Target reached: {self.objective} is {value:.6g}.")
-        run.tests, run.objective = (
-            results,
-            {"name": self.objective, "last": value, "best": self.best},
-        )
+        run.tests, run.objective = results, {"name": self.objective, "direction": self.direction}
+        run.objective |= {"last": value, "best": self.best}
         for callback in self.callbacks:
             test = FinishedTest(deepcopy(results), run.clock, run.folder.path)
             callback.on_test(test)

@@ -1,8 +1,6 @@
 """The pools of a flow, and the table of what their members score against each other."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from copy import copy
-from functools import partial
 
 from runner.core.clock import Clock
 from runner.core.params import Entry
@@ -43,7 +41,7 @@ class Matches:
 
     def play(self, snapshots: Iterable[Snapshot]) -> Match:
         pairs = zip(self.arena.recipes.items(), snapshots, strict=True)
-        teams = {name: StandIn(recipe, partial(copy, own)) for (name, recipe), own in pairs}
+        teams = {name: StandIn.of(recipe, own) for (name, recipe), own in pairs}
         return Match.of(list(self.tester.figures(teams, Clock(budget=1.0)).values()))
 
     def store(self, run: Run) -> None:

@@ -14,7 +14,8 @@ from runner.core.stopwatch import Stopwatch
 from runner.flows.testing import Results
 from runner.hosts.protocol import Delegate
 from runner.hosts.shared_streams import SharedStreams
-from runner.reporting.curves import Curves
+from runner.reporting.curves import Curves, scalars
+from runner.reporting.plots import plot_curves
 from runner.reporting.terminal import Terminal
 from runner.storage.policies import write_policy
 from runner.storage.run_folder import RunFolder
@@ -107,6 +108,14 @@ class Run:
                     owner,
                     ", ".join(p.strip(".[]") for p in paths),
                 )
+
+    def finish(self) -> None:
+        """Give TensorBoard's HParams table the final figures, and draw the curves."""
+        final = {f"final/{team}/return": own["return"] for team, own in self.tests.items()}
+        if self.objective and self.objective["last"] is not None:
+            final["final/objective"] = self.objective["last"]
+        self.curves.show(self.clock.steps, scalars(final))
+        plot_curves(self.folder.path)
 
     def summarize(self, status: str) -> dict[str, Any]:
         teams = {

@@ -1,7 +1,7 @@
 """Plays test episodes with frozen teams, on game copies and random streams of their own."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -31,13 +31,15 @@ class Tester:
         infos: Sequence[InfoFigure],
         workers: int,
         timeout: float | None,
+        rendered: bool = False,
     ) -> None:
         self.arena, self.hosts, self.episodes, self.infos = arena, hosts, episodes, infos
         live = any(host.traits.tested_live for host in hosts.values())
         self.copies = copies if live else min(copies, episodes)
+        self.last: dict[str, dict[str, Array]] = {}  # the `figures` of the last `play`
         self.offered: set[str] = set()  # the infos that the game has given
         self._rng = stream(arena.seed, "test", "game")
-        self._game = arena.open_game(self.copies, self._rng, workers, timeout)
+        self.game: Any = arena.open_game(self.copies, self._rng, workers, timeout, rendered)
         self.timeout, self.steps = timeout, 0  # of the last test
         self.recorder: Recorder | None = None
         self.stopwatch = Stopwatch()
@@ -45,28 +47,34 @@ class Tester:
 
     def play(self, clock: Clock, report: Callable[[int, int], None] | None = None) -> Results:
         """`report` is told the steps and the episodes played so far, after each tick."""
-        results, means = {}, Means()
-        for team, figures in self.figures(self.hosts, clock, report).items():
-            means.add_all(figures)
-            results[team] = {"episodes": self.episodes} | means.drain()
-        return results
+        self.last = self.figures(self.hosts, clock, report)
+        return means_of(self.last)
 
     def figures(
         self,
         hosts: Mapping[str, Delegate],
         clock: Clock,
         report: Callable[[int, int], None] | None = None,
+        unseen: int = 0,
     ) -> dict[str, dict[str, Array]]:
-        """By team and name, with a value for each episode."""
+        """By team and name, with a value for each episode.
+
+        With `unseen`, it plays that many episodes, which are not those of the tests.
+        """
+        count = unseen or self.episodes
         with SharedStreams(self.arena.seed, "test"):
             self._rng.bit_generator.state = self._start
+            if unseen:
+                self._rng.bit_generator.state = stream(
+                    self.arena.seed, "unseen"
+                ).bit_generator.state
             twins = {name: host.twin(self.copies) for name, host in hosts.items()}
-            given = self._game, self.copies, self.arena.options, twins, self.infos
+            given = self.game, self.copies, self.arena.options, twins, self.infos
             platform = Platform(*given, True, self.timeout, self.recorder)
             platform.stopwatch = self.stopwatch
             self.stopwatch.start()
             # Each copy owes a fixed number. To take the first that finish would favour short ones.
-            owed = np.bincount(np.arange(self.episodes) % self.copies, minlength=self.copies)
+            owed = np.bincount(np.arange(count) % self.copies, minlength=self.copies)
             ended, self.steps = [], 0
             platform.reset(clock, live=owed > 0)
             while owed.any():
@@ -76,6 +84,14 @@ class Tester:
                     owed[episodes.copy] -= 1
                     ended.append(episodes.figures)
                 if report:
-                    report(self.steps, self.episodes - int(owed.sum()))
+                    report(self.steps, count - int(owed.sum()))
         self.offered |= platform.tally.offered
         return tree_map(lambda *parts: np.concatenate(parts), *ended)
+
+
+def means_of(teams: Mapping[str, Mapping[str, Array]]) -> Results:
+    results, means = {}, Means()
+    for team, figures in teams.items():
+        means.add_all(figures)
+        results[team] = {"episodes": len(figures["return"])} | means.drain()
+    return results

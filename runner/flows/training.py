@@ -14,14 +14,18 @@ from runner.core.ranges import Count, Whole
 from runner.data.episodes import Episodes, Means
 from runner.flows.arena import Arena
 from runner.flows.budget import Budget, Cadence
+from runner.flows.filming import Camera
 from runner.flows.interrupts import deferring
 from runner.flows.judging import Judge, JudgingParams
 from runner.flows.run import Run
-from runner.flows.testing import Results, Tester
+from runner.flows.testing import Results, Tester, means_of
 from runner.hosts.protocol import Delegate
+from runner.hosts.stand_in import StandIn
 from runner.platform import Platform
+from runner.storage.policies import read_policy
 
 AUTO_TESTS, AUTO_LOGS, AUTO_CHECKPOINTS = 10, 100, 10  # in a run
+AUTO_BEST = 10  # times as long as the others is the test of the best policies (Gorsane et al. 2022)
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +39,7 @@ class TrainingParams(JudgingParams, Budget):
     test_after: Whole
     test_every: Whole | Literal["auto"] | None
     test_episodes: Whole
+    best_episodes: Whole | Literal["auto"]
     log_every: Count | Literal["auto"]
     checkpoint_every: Whole | Literal["auto"] | None
     checkpoint_keep: Count
@@ -44,8 +49,13 @@ class TrainingParams(JudgingParams, Budget):
     def __post_init__(self) -> None:
         JudgingParams.__post_init__(self)
         self.check_budget()
-        for name in ("target", "callbacks"):
-            if getattr(self, name) not in (None, ()) and not self.test_episodes:
+        asked = {
+            "target": self.target is not None,
+            "callbacks": self.callbacks,
+            "video": self.video,
+        }
+        for name, given in asked.items():
+            if given and not self.test_episodes:
                 raise ParamError(name, "is of no use without tests. Raise flow.test_episodes")
 
     def check_budget(self) -> None:
@@ -75,6 +85,7 @@ class Training(ABC, Generic[P]):
         self.tester = None
         if params.test_episodes:
             self.tester = Tester(arena, self.hosts, params.test_episodes, copies, infos, *stepping)
+        self.camera = Camera(arena, hosts, params.timeout) if params.video else None
         self.learning = Cadence(params.train_after, params.train_every, unit)
         self.testing = Cadence(params.test_after, params.test_every, unit, AUTO_TESTS)
         self.logging = Cadence(0, params.log_every, unit, AUTO_LOGS)
@@ -121,6 +132,7 @@ class Training(ABC, Generic[P]):
                 if stopping:
                     raise KeyboardInterrupt
                 self._advance(run)
+        self._test_best(run)
 
     def _between_ticks(self, run: Run, interrupted: bool) -> None:
         params, spent = self.params, self._spent(run)
@@ -200,7 +212,25 @@ class Training(ABC, Generic[P]):
             run.store()
         else:
             run.store(best=self.judge.review(self._results(run), run))
+            run.curves.add_episodes(run.clock.steps, "last", self.tester.last)
+            if self.camera:
+                self.camera.film(run)
         run.show(spent, now=True)
+
+    def _test_best(self, run: Run) -> None:
+        """On new episodes, since a best policy was picked for doing well in those of the tests."""
+        params, paths = self.params, {name: run.folder.policy(name, "best") for name in self.hosts}
+        count = params.best_episodes
+        count = AUTO_BEST * params.test_episodes if count == "auto" else count
+        if self.tester is None or not count or not all(path.exists() for path in paths.values()):
+            return
+        best = {
+            name: StandIn.of(self.hosts[name].recipe, read_policy(path, str(path)).snapshot)
+            for name, path in paths.items()
+        }
+        figures = self.tester.figures(best, run.clock, unseen=count)
+        run.curves.add_episodes(run.clock.steps, "best", figures)
+        run.facts["best_test"] = means_of(figures)
 
     def conclude(self) -> float | None:
         for name, host in self.hosts.items():

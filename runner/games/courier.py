@@ -16,6 +16,7 @@ from runner.core.spec import Spec
 from runner.core.teams import team_name
 from runner.core.trees import Array
 from runner.core.view import Outcome, View
+from runner.games.canvas import GREY, PALE, Canvas, side_colour
 
 MOVES = np.array([0, -1, 1, -1j, 1j])  # wait, left, right, down, up
 FETCH, DELIVER, WIN = 0.1, 0.5, 1.0  # rewards; those who lose pay WIN, as does a stranded robot
@@ -124,6 +125,23 @@ class Courier:
         }
         info = {name: np.where(over, value, np.nan) for name, value in ending.items()}
         return Outcome(self._view(), reward, over, np.zeros_like(over), done, info)
+
+    def render(self) -> Array:
+        """Bays are grey numbers, parcels dark squares, and robots discs that show their load."""
+        size = self.params.size
+        canvas = Canvas(size / 2, (size - 1) / 2 * (1 + 1j))
+        for cell in self.cells:
+            canvas.square(cell, 0.47, PALE)
+        for number, free in enumerate(self._free()[0]):
+            canvas.text(self.bay[0, number], str(number), 0.7, GREY)
+            if free:
+                canvas.square(self.parcel[0, number], 0.28, "#5c4326")
+                canvas.text(self.parcel[0, number], str(number), 0.4, "white")
+        for robot in np.flatnonzero(self.active[0]):
+            place, load = self.robot[0, robot], self.load[0, robot]
+            canvas.disc(place, 0.38, side_colour(self.colour[robot]))
+            canvas.text(place, str(load) if load >= 0 else "", 0.45, "white")
+        return canvas.frame()
 
     def _mover(self) -> Array:
         return (self.first + self.turn) % len(self.colour)

@@ -8,7 +8,7 @@ import numpy as np
 from runner.core.errors import InputError, RunError, did_you_mean
 from runner.core.imports import import_module, is_reference, resolve
 from runner.core.spec import Spec
-from runner.games.opening import WrappedParams, open_game
+from runner.games.opening import WrappedParams, open_game, rendering
 from runner.games.outside import OutsideGame, unpack
 from runner.games.seat import MASK, entry
 from runner.games.tick import Tick
@@ -19,7 +19,10 @@ STEP = "observation", "reward", "terminated", "truncated", "info"
 
 
 class Gymnasium(OutsideGame):
-    def __init__(self, copies: int, rng: np.random.Generator, params: WrappedParams) -> None:
+    def __init__(
+        self, copies: int, rng: np.random.Generator, params: WrappedParams, rendered: bool = False
+    ) -> None:
+        params = rendering(params) if rendered else params
         probe = open_game(params, _open)
         several = _has_several_agents(probe)
         probe.close()
@@ -56,6 +59,9 @@ class GymnasiumCopy:
         self._going = [agent for agent in alive if not truncations[agent]]
         done = not self._going
         return Tick(obs, self._infos(info), alive, alive, reward, terminated, truncated, done)
+
+    def render(self) -> Any:
+        return self.env.render()
 
     def close(self) -> None:
         self.env.close()

@@ -13,8 +13,12 @@ from runner.core.teams import divide
 from runner.games.signal import Signalled
 
 
-def make_game(reference: str, params: Section, copies: int, rng: np.random.Generator) -> Any:
-    game = build(resolve(reference, "env.game"), params, copies=copies, rng=rng)
+def make_game(
+    reference: str, params: Section, copies: int, rng: np.random.Generator, rendered: bool = False
+) -> Any:
+    """With `rendered`, the game's `render()` will be called."""
+    factory = resolve(reference, "env.game")
+    game = build(factory, params, copies=copies, rng=rng, rendered=rendered)
     if not (isinstance(getattr(game, "spec", None), Spec) and hasattr(game, "step")):
         raise InputError(
             f"env.game={reference} is not a batched game with spec, reset and step. "

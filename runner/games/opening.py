@@ -1,11 +1,13 @@
 """What the adapters share when they open a game from `env.id` and `env.args`."""
 
+import os
+import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,15 @@ class OutsideParams:
 class WrappedParams(OutsideParams):
     wrappers: tuple[Entry, ...]
     state_entry: str | None
+
+
+def rendering(params: WrappedParams) -> WrappedParams:
+    """The same game, set up to give pixels without a screen."""
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    if sys.platform == "linux" and "DISPLAY" not in os.environ:
+        os.environ.setdefault("PYGLET_HEADLESS", "1")
+    return replace(params, args={"render_mode": "rgb_array", **params.args})
 
 
 def open_game(params: OutsideParams, opener: Callable[..., Any]) -> Any:

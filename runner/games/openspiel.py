@@ -34,7 +34,7 @@ class OpenSpielParams(OutsideParams):
 
 
 def open_spiel(
-    copies: int, rng: np.random.Generator, params: OpenSpielParams
+    copies: int, rng: np.random.Generator, params: OpenSpielParams, rendered: bool = False
 ) -> OutsideGame | TreeGame:
     game = open_game(params, _open)
     kind = game.get_type()
@@ -52,7 +52,7 @@ def open_spiel(
     key = params.id, repr(params.args), tensor, params.tree_nodes
     if key not in _WALKED:
         _WALKED[key] = walk(game, f"{tensor}_tensor", params.tree_nodes)
-    if (tree := _WALKED[key]) is None:
+    if (tree := _WALKED[key]) is None or rendered:
         return OutsideGame([OpenSpielCopy(game, tensor) for _ in range(copies)], rng)
     spec = replace(OpenSpielCopy(game, tensor).spec, masked=True)
     return TreeGame(copies, rng, tree, spec, BestResponses(tree))
@@ -88,6 +88,9 @@ class OpenSpielCopy:
         self._play_chance()
         before, self.paid = self.paid, self.state.returns()
         return self._report({p: self.paid[i] - before[i] for i, p in enumerate(self.players)})
+
+    def render(self) -> str:
+        return str(self.state)
 
     def close(self) -> None:
         """It holds nothing that needs closing."""

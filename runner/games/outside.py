@@ -28,6 +28,8 @@ class Copy(Protocol):
 
     def step(self, actions: dict[Any, Any]) -> Tick: ...
 
+    def render(self) -> Any: ...
+
     def close(self) -> None: ...
 
 
@@ -149,6 +151,9 @@ class OutsideGame:
         self._acts &= ~(terminated | truncated)
         self._alive &= ~(terminated | truncated)
         return outcome
+
+    def render(self) -> Any:
+        return self.copies[0].render()
 
     def close(self) -> None:
         for copy in self.copies:

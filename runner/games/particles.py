@@ -14,6 +14,7 @@ from gymnasium import spaces
 from runner.core.spec import Spec
 from runner.core.trees import Array, Tree
 from runner.core.view import Outcome, View
+from runner.games.canvas import GREY, Canvas, side_colour
 
 TICK = 0.1  # seconds
 DAMPING = 0.25  # share of the velocity that is lost in a tick
@@ -51,6 +52,7 @@ class Particles(ABC):
         self.count = count = len(agents)
         self.bodies = len(bodies)
         self.vectors = np.zeros((len(bodies) + count + 1, 2, copies))  # positions, velocities, 0
+        self._bodies = bodies
         self._start = np.array([body.start for body in bodies])[:, None, None]
         self._impulse = TICK * np.array([body.force for body in bodies[:count]])[:, None, None]
         self._top_speed = np.array([body.top_speed for body in bodies[:count]])[:, None, None]
@@ -124,6 +126,16 @@ class Particles(ABC):
         nobody = ~self._everyone
         info = {name: value.T for name, value in info.items()}
         return Outcome(self._view(), reward.T, nobody, nobody, nobody[:, 0], info)
+
+    def render(self) -> Array:
+        """Agents of one kind have one colour. Landmarks lie on top, so that they stay in sight."""
+        canvas, kinds = Canvas(1.4), list(dict.fromkeys(self._bodies))
+        for place, (body, (x, y)) in enumerate(
+            zip(self._bodies, self.position[..., 0], strict=True)
+        ):
+            colour = side_colour(kinds.index(body)) if place < self.count else GREY
+            canvas.disc(complex(x, y), body.radius, colour)
+        return canvas.frame()
 
     def _measure(self) -> None:
         self.offset = self.position - self.vectors[: self.count, None]  # [A, B, 2, E]

@@ -14,7 +14,7 @@ from pettingzoo.utils import aec_to_parallel, parallel_to_aec
 from runner.core.errors import InputError, RunError, did_you_mean
 from runner.core.imports import import_module, is_reference, resolve
 from runner.core.spec import Spec
-from runner.games.opening import WrappedParams, open_game
+from runner.games.opening import WrappedParams, open_game, rendering
 from runner.games.outside import Copy, OutsideGame, numbers_in, unpack
 from runner.games.tick import Tick
 
@@ -28,9 +28,16 @@ class PettingZooParams(WrappedParams):
 
 
 class PettingZoo(OutsideGame):
-    def __init__(self, copies: int, rng: np.random.Generator, params: PettingZooParams) -> None:
+    def __init__(
+        self,
+        copies: int,
+        rng: np.random.Generator,
+        params: PettingZooParams,
+        rendered: bool = False,
+    ) -> None:
         opener = partial(_open, ("parallel", "aec") if params.api == "auto" else (params.api,))
-        made = [_adapt(open_game(params, opener), params.id) for _ in range(copies)]
+        opened = rendering(params) if rendered else params
+        made = [_adapt(open_game(opened, opener), params.id) for _ in range(copies)]
         super().__init__(made, rng, params.state_entry)
 
 
@@ -52,6 +59,9 @@ class PettingZooCopy:
             if self.env.agents:  # a game need not have a state once everyone has left
                 raise
             return None
+
+    def render(self) -> Any:
+        return self.env.render()
 
     def close(self) -> None:
         self.env.close()

@@ -16,6 +16,7 @@ from runner.core.spec import Spec
 from runner.core.teams import team_name
 from runner.core.trees import Array
 from runner.core.view import Outcome, View
+from runner.games.canvas import PALE, Canvas, side_colour
 
 STRIDES = np.array([-0.03, 0, 0.06], np.float32)  # back, stand, forward; in firing ranges
 TURN = 0.3  # radians
@@ -108,6 +109,16 @@ class Skirmish:
         ending = {"survivors": own, "rank": 1 + ahead, "won": behind == params.sides - 1}
         info = {name: np.where(over, value, np.nan) for name, value in ending.items()}
         return Outcome(self._view(offset, distance), reward, over, np.zeros_like(over), done, info)
+
+    def render(self) -> Array:
+        """An arrow for each of the living, which shrinks with its health."""
+        canvas, arrow = Canvas(1.05 * self.radius), np.array([1.4, -1 + 0.8j, -0.5, -1 - 0.8j])
+        canvas.disc(0, self._edge()[0, 0], PALE)
+        for agent in np.flatnonzero(self.health[0]):
+            size = 0.06 + 0.08 * self.health[0, agent] / self.params.health
+            corners = self.position[0, agent] + size * self.heading[0, agent] * arrow
+            canvas.polygon(corners, side_colour(self.side[agent]))
+        return canvas.frame()
 
     def _edge(self) -> Array:
         return self.radius * (1 - (1 - LAST_RADIUS) * self.time[:, None] / self.ticks)

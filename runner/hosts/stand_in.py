@@ -25,6 +25,10 @@ class StandIn:
     ) -> None:
         self.recipe, self.spec, self.policy, self.traits = recipe, recipe.spec, policy, traits
 
+    @classmethod
+    def of(cls, recipe: Recipe, snapshot: Snapshot) -> "StandIn":
+        return cls(recipe, lambda: snapshot)
+
     def snapshot(self) -> Snapshot:
         return replace(self.policy(), groups=self.spec.describe())
 

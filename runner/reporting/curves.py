@@ -1,11 +1,12 @@
-"""Writes a run's figures twice: as TensorBoard events, and as lines of `metrics.jsonl`."""
+"""Writes a run's figures: as TensorBoard events, and as lines of JSON."""
 
 import json
 import math
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -13,49 +14,73 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from runner.core.clock import Clock
 from runner.core.formats import FORMAT
+from runner.core.trees import Array
 
-LINES, EVENTS = "metrics.jsonl", "events.out.tfevents.marl-run"
+LINES, EPISODES, EVENTS = "metrics.jsonl", "test_episodes.jsonl", "events.out.tfevents.marl-run"
+BY_EPISODE = "return", "win_rate"
 
 
 class Curves:
-    """Both files are flushed after every point, and no thread is left to lose any."""
+    """The files are flushed after every point, and no thread is left to lose any."""
 
     def __init__(self, folder: Path) -> None:
-        self._lines = (folder / LINES).open("a", encoding="utf-8")
-        self._file = (folder / EVENTS).open("ab")
-        self._events = RecordWriter(self._file)
-        self.cut_back({LINES: self._lines.tell(), EVENTS: self._file.tell()})
+        self._files = {name: (folder / name).open("ab") for name in (LINES, EPISODES, EVENTS)}
+        self._events = RecordWriter(self._files[EVENTS])
+
+    def begin(self, preamble: Iterable[Summary]) -> None:
+        """Call this before anything is added."""
+        if not self._files[EVENTS].tell():
+            self._write(Event(wall_time=time.time(), file_version="brain.Event:2"))
+            for summary in preamble:
+                self.show(0, summary)
 
     def sizes(self) -> dict[str, int]:
         """How long the files are, once they are safely on the disk."""
-        for file in (self._lines, self._file):
+        for file in self._files.values():
             os.fsync(file.fileno())
-        return {LINES: self._lines.tell(), EVENTS: self._file.tell()}
+        return {name: file.tell() for name, file in self._files.items()}
 
     def cut_back(self, sizes: Mapping[str, int]) -> None:
         """Drop the points that came after `sizes` was taken. A resumed run makes them again."""
-        for name, file in ((LINES, self._lines), (EVENTS, self._file)):
+        for name, file in self._files.items():
             file.truncate(min(sizes.get(name, 0), file.tell()))
             file.seek(0, os.SEEK_END)
-        if not self._file.tell():
-            self._write(Event(wall_time=time.time(), file_version="brain.Event:2"))
 
     def add(self, clock: Clock, seconds: float, figures: Mapping[str, float]) -> None:
         if not figures:
             return
         place = {"steps": clock.steps, "episodes": clock.episodes, "seconds": round(seconds, 3)}
         strict = {tag: value if math.isfinite(value) else None for tag, value in figures.items()}
-        self._lines.write(
-            json.dumps({"format": FORMAT} | place | strict, ensure_ascii=False) + "\n"
-        )
-        self._lines.flush()
-        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in figures.items()]
-        self._write(Event(wall_time=time.time(), step=clock.steps, summary=Summary(value=values)))
+        self._line(LINES, place | strict)
+        self.show(clock.steps, scalars(figures))
+
+    def add_episodes(
+        self, steps: int, policy: str, teams: Mapping[str, Mapping[str, Array]]
+    ) -> None:
+        """A test of the `last` or the `best` policies, by team, figure and episode."""
+        values = {
+            team: {name: [float(f"{x:.7g}") for x in own[name].tolist()] for name in BY_EPISODE}
+            for team, own in teams.items()
+        }
+        self._line(EPISODES, {"steps": steps, "policy": policy, "teams": values})
+
+    def show(self, steps: int, summary: Summary) -> None:
+        """In TensorBoard alone."""
+        self._write(Event(wall_time=time.time(), step=steps, summary=summary))
 
     def close(self) -> None:
-        self._lines.close()
-        self._events.close()
+        for file in self._files.values():
+            file.close()
+
+    def _line(self, name: str, content: dict[str, Any]) -> None:
+        text = json.dumps({"format": FORMAT} | content, ensure_ascii=False)
+        self._files[name].write(f"{text}\n".encode())
+        self._files[name].flush()
 
     def _write(self, event: Event) -> None:
         self._events.write(event.SerializeToString())
         self._events.flush()
+
+
+def scalars(figures: Mapping[str, float]) -> Summary:
+    return Summary(value=[Summary.Value(tag=tag, simple_value=own) for tag, own in figures.items()])

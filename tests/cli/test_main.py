@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from runner.cli.help import EXAMPLES
-from tests.fakes.harness import BRIEF, COMMAND, ROOT, attempt, custom, eager, options, run
+from tests.fakes.harness import BRIEF, COMMAND, ROOT, options, run
 
 
 def test_the_help_lists_every_option():
@@ -23,28 +23,6 @@ def test_the_examples_in_the_help_run(example):
     brief = "flow.test_episodes=1" if playing else f"{BRIEF} flow.steps=8"
     result = run(f"{example.removeprefix('marl-run ')} {brief * ('resume' not in example)}")
     assert result.folders or "algorithm:" in result.out or "Resuming" in result.out
-
-
-def test_a_job_of_a_sweep_equals_the_same_run_in_a_process_of_its_own():
-    line = f"env=tag {eager('ippo')} {BRIEF}"
-    sweep = run(f"{line} -m seed=0,1")
-    assert ["seed-0" in job.name for job in sweep.folders] == [True, False]
-    subprocess.run([COMMAND, *line.split(), "seed=1", "hydra.run.dir=alone"], check=True)
-    first, second, alone = (
-        json.loads((folder / "summary.json").read_text())["teams"]
-        for folder in [*sweep.folders, sweep.folders[0].parents[2] / "alone"]
-    )
-    assert first != second == alone
-
-
-def test_a_sweep_goes_on_after_a_failure_and_shows_each():
-    line = f"env=matrix {custom('Faulty')} flow.envs=1 flow.steps=9 flow.test_episodes=0"
-    sweep = attempt(f"-m {line} +team.fault=raise,loss,none")
-    statuses = [json.loads((job / "summary.json").read_text())["status"] for job in sweep.folders]
-    assert (sweep.status, statuses) == (1, ["failed", "failed", "finished"])
-    assert sweep.err.count("ZeroDivisionError: my own mistake") == 1
-    assert "its loss is nan" in sweep.err
-    assert "The sweep has failed jobs" in sweep.err
 
 
 @pytest.mark.parametrize("line", ["--help", "--hlep", "env=tga", "team=mapo", "team.lrr=1"])

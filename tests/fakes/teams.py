@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 import runner
+from runner.core.limits import cores
 from runner.data.rollout import concatenate
 
 BUILT = []  # every recorder since the test began
@@ -184,6 +185,18 @@ class StopAt:
         test.log("twice", 2 * test.results["red"]["return"])
         if test.clock.steps >= self.steps:
             test.stop()
+
+
+class Picky(Fixed):
+    """All agents play one action, which only the game checks."""
+
+    def __init__(self, action):
+        super().__init__([action] * 2)
+
+
+class Cores:
+    def on_test(self, test):
+        test.log("cores", cores())
 
 
 class Watcher:

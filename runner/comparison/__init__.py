@@ -1,0 +1,1 @@
+"""From run folders to a report: groups of seeds, statistics, figures and tables."""

@@ -1,0 +1,50 @@
+"""What TensorBoard shows of a run besides its curves: settings, the config, a layout and videos."""
+
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.custom_scalar import layout_pb2
+from tensorboard.plugins.custom_scalar import metadata as layout_metadata
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.plugins.text.summary_v2 import text_pb
+from tensorboard.util.tensor_util import make_tensor_proto
+
+from runner.core.params import show
+
+OVERLAID = {
+    "Tests": ["test/return", "test/win_rate"],
+    "Training": ["train/return", "train/win_rate", "train/value_loss", "train/policy_entropy"],
+}
+
+
+def preamble(name: str, settings: Mapping[str, Any], config: str) -> list[Summary]:
+    """TensorBoard makes its HParams table from all runs' `settings` and their last scalars."""
+    plain = {
+        key: value if isinstance(value, int | float) else show(value)
+        for key, value in settings.items()
+    }
+    text = text_pb("config", textwrap.indent(config, "    "))  # as code, which is not Markdown
+    return [text, _layout(), *([hparams_pb(plain, trial_id=name)] if plain else [])]
+
+
+def video(tag: str, gif: bytes, width: int, height: int) -> Summary:
+    image = Summary.Image(width=width, height=height, colorspace=3, encoded_image_string=gif)
+    return Summary(value=[Summary.Value(tag=tag, image=image)])
+
+
+def _layout() -> Summary:
+    """A chart for each figure, with a line for each team."""
+    layout = layout_pb2.Layout()
+    for title, figures in OVERLAID.items():
+        category = layout.category.add(title=title)
+        for figure in figures:
+            pattern = f"^{figure.replace('/', '/[^/]+/')}$"
+            category.chart.add(title=figure.split("/")[1]).multiline.tag.append(pattern)
+    value = Summary.Value(
+        tag=layout_metadata.CONFIG_SUMMARY_TAG,
+        metadata=layout_metadata.create_summary_metadata(),
+        tensor=make_tensor_proto(layout.SerializeToString()),
+    )
+    return Summary(value=[value])

@@ -1,0 +1,161 @@
+import json
+import os
+import shlex
+import sqlite3
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+from hydra.core.config_store import ConfigStore
+
+from runner.core.limits import cores
+from tests.fakes.harness import (
+    BRIEF,
+    COMMAND,
+    ROOT,
+    attempt,
+    custom,
+    eager,
+    options,
+    refusal,
+    run,
+    struck,
+)
+
+PLAYLIST = f"env=matrix {custom('Playlist')} {BRIEF} flow.steps=8"
+OPTUNA = "-m hydra/sweeper=optuna hydra.sweeper.n_jobs=1 hydra/sweeper/sampler=grid"
+
+
+def summaries(folder):
+    """By the job's number."""
+    jobs = sorted(
+        Path(folder).glob("*/job.json"), key=lambda p: json.loads(p.read_text())["number"]
+    )
+    return [json.loads(path.with_name("summary.json").read_text()) for path in jobs]
+
+
+def command(line):
+    """In a process of its own, as launchers leave processes and handlers behind."""
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    return subprocess.run(
+        [COMMAND, *shlex.split(line)], capture_output=True, text=True, env=environment
+    )
+
+
+def test_a_job_equals_the_same_run_in_a_process_of_its_own_and_is_named_by_what_differs():
+    line = f"env=tag {eager('ippo')} {BRIEF}"
+    sweep = run(f"{line} -m seed=0,1 hydra.sweep.dir=all")
+    assert [job.name[:-9] for job in sweep.folders] == ["tag_ippo_seed-0", "tag_ippo_seed-1"]
+    command(f"{line} seed=1 hydra.run.dir=alone")
+    first, second = (summary["teams"] for summary in summaries("all"))
+    assert first != second == json.loads(Path("alone/summary.json").read_text())["teams"]
+
+
+def test_a_wrong_job_stops_the_sweep_before_any_trains():
+    assert "In the job" in refusal(f"-m env=matrix {BRIEF} team=ippo team.gamma=0.5,2")
+    assert not Path("outputs").exists() or not list(Path("outputs").rglob("job.json"))
+
+
+def test_a_failed_job_has_its_traceback_in_its_log_and_the_rest_go_on():
+    line = f"env=matrix {custom('Faulty')} flow.envs=1 flow.steps=9 flow.test_episodes=0"
+    sweep = attempt(f"-m {line} +team.fault=raise,loss,none hydra.sweep.dir=all")
+    statuses = [summary["status"] for summary in summaries("all")]
+    assert (sweep.status, statuses) == (1, ["failed", "failed", "finished"])
+    assert "its loss is nan" in sweep.err and "The sweep has failed jobs (2)" in sweep.err
+    rows = [row.split()[:3] for row in sweep.out.splitlines() if row.startswith("  ")]
+    assert ["0", "+team.fault=raise", "failed"] in rows
+    (log,) = Path("all").glob("*raise*/run.log")
+    assert log.read_text().count("ZeroDivisionError: my own mistake") == 1
+
+
+def test_a_sweep_whose_jobs_only_miss_their_target_says_so():
+    sweep = attempt(f"-m {PLAYLIST} +team.actions=[0],[1] flow.target=2 flow.require_target=true")
+    assert sweep.status == 3 and "target missed" in sweep.out
+
+
+@pytest.mark.parametrize("again", ["resume=all", "LINE hydra.sweep.dir=all"])
+def test_a_sweep_that_is_run_again_skips_finished_jobs_and_resumes_broken_ones(again):
+    line = struck(f"env=matrix {eager('ippo')} -m seed=0,1,2", "SIGTERM")
+    run(f"{line} hydra.sweep.dir=whole")
+    run(f"{line.replace('0,1,2', '0')} hydra.sweep.dir=all")
+    Path("armed").touch()
+    assert attempt(f"{line} hydra.sweep.dir=all").status == 130
+    out = run(again.replace("LINE", line)).out
+    assert out.count("Skipped") == out.count("Resuming at step 183") == 1
+    assert [own["teams"] for own in summaries("all")] == [
+        own["teams"] for own in summaries("whole")
+    ]
+
+
+def test_a_folder_whose_run_has_other_settings_is_left_as_it_is():
+    Path("mine/env").mkdir(parents=True)
+    line = f"--config-dir mine -m env=mine team=random {BRIEF} seed=0 hydra.sweep.dir=all"
+    for rounds, status in ((1, 0), (2, 2)):
+        Path("mine/env/mine.yaml").write_text(f"defaults: [matrix, _self_]\nrounds: {rounds}")
+        result = attempt(line)
+        assert result.status == status
+    assert "holds a run with another env.rounds" in result.err
+    assert summaries("all")[0]["episodes"] == 200
+
+
+def test_joblib_divides_the_cores_and_marks_each_line_and_children_work_inside():
+    line = f"env=tictactoe {eager('ippo')} {BRIEF} flow.callbacks=[tests.fakes.teams:Cores]"
+    done = command(f"-m {line} flow.workers=1 +blue.host=process seed=0,1 hydra/launcher=joblib")
+    assert done.returncode == 0, done.stderr
+    assert {"[0]", "[1]"} == {
+        own.split()[0] for own in done.stdout.splitlines() if "steps/s" in own
+    }
+    (sweep,) = Path("outputs").iterdir()
+    assert summaries(sweep)[1]["teams"] == run(f"{line} seed=1").summary["teams"]
+    assert cores() == 1 or '"test/cores": 1.0' in next(sweep.rglob("metrics.jsonl")).read_text()
+
+
+def test_a_job_that_submitit_pre_empts_is_queued_again_and_resumes():
+    line = struck(f"env=matrix {eager('ippo')}", "SIGTERM-SIGUSR2")
+    whole = run(line)
+    Path("armed").touch()
+    done = command(f"-m {line} hydra/launcher=submitit_local hydra.sweep.dir=all")
+    assert done.returncode == 0, done.stderr
+    assert "Resuming at step 183" in next(Path("all").glob("*/run.log")).read_text()
+    assert summaries("all")[0]["teams"] == whole.summary["teams"]
+
+
+def test_the_slurm_preset_is_submitits_launcher():
+    launcher = yaml.safe_load(run("hydra/launcher=slurm --cfg hydra -p hydra.launcher").out)
+    assert launcher["_target_"].endswith("SlurmLauncher") and launcher["max_num_timeout"] > 0
+
+
+@pytest.mark.parametrize(("direction", "best"), [("auto", 2), ("min", 1)])
+def test_optuna_goes_the_objectives_way_past_a_failed_trial_and_stores_its_study(direction, best):
+    line = f"{OPTUNA} env=matrix {custom('Picky')} {BRIEF} flow.steps=4 flow.direction={direction}"
+    stored = "hydra.sweeper.storage=sqlite:///study.db hydra.sweeper.study_name=mine"
+    result = attempt(f"{line} '+team.action=choice(0,1,2)' {stored} hydra.sweep.dir=all")
+    assert result.status == 1 and len(result.folders) == 3, result.err
+    assert yaml.safe_load(Path("all/optimization_results.yaml").read_text())["best_value"] == best
+    states = sqlite3.connect("study.db").execute("select state from trials").fetchall()
+    assert sorted(states) == [("COMPLETE",), ("COMPLETE",), ("FAIL",)]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("'team.gamma=interval(0.5,1.5)'", "team.gamma=1.5 should be"),
+        ("team.gamma=0.5,1 flow.test_episodes=0", "Keep the tests on"),
+        ("team.gamma=0.5,1 hydra.sweeper.direction=minimize", "against flow.direction"),
+    ],
+)
+def test_a_search_is_checked_before_it_begins(line, words):
+    assert words in refusal(f"{OPTUNA} env=matrix team=ippo {line}")
+
+
+def test_a_missing_plugin_gives_the_install_command(monkeypatch):
+    run("--help")  # which finds the plugins
+    monkeypatch.delitem(ConfigStore.instance().repo["hydra"]["launcher"], "joblib.yaml")
+    assert 'pip install ".[sweep]"' in refusal("-m seed=0,1 hydra/launcher=joblib")
+
+
+@pytest.mark.parametrize("study", options("experiment"))
+def test_every_study_runs(study):
+    result = run(f"+experiment={study} seed=0 flow.envs=1 flow.steps=1 flow.test_episodes=1")
+    assert len(result.folders) > 1 and "To compare: marl-report" in result.out

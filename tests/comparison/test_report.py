@@ -1,0 +1,117 @@
+import csv
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+from runner.cli.report import main
+from runner.comparison import figures
+from tests.fakes.harness import BRIEF, custom, run
+
+LINE = f"env=matrix {custom('Playlist')} {BRIEF} flow.steps=8 flow.test_every=4"
+
+
+@pytest.fixture
+def report(capsys, monkeypatch, request):
+    """Runs the command, and gives what it has printed and the rows of its CSV."""
+    if not request.node.get_closest_marker("whole_endings"):
+        monkeypatch.setattr(figures, "figures", lambda study: [])
+
+    def call(line="outputs", status=0):
+        assert main(shlex.split(line)) == status
+        printed, table = capsys.readouterr(), Path("report/results.csv")
+        rows = list(csv.DictReader(table.read_text().splitlines())) if table.exists() else []
+        return printed.out + printed.err, rows
+
+    return call
+
+
+def twin(folder, name, config=None, **summary):
+    """A copy of a run, with changes."""
+    copy = shutil.copytree(folder, Path("outputs", name))
+    for file, changes in (("config.yaml", config or {}), ("summary.json", summary)):
+        (copy / file).write_text(json.dumps(yaml.safe_load((copy / file).read_text()) | changes))
+    return copy
+
+
+@pytest.mark.whole_endings
+def test_a_sweep_over_two_games_gives_every_file(report):
+    """After two ticks, one team plays the better cell, and the other keeps to the worse."""
+    sweep = "+team.actions=[0],[1,0,1] seed=0,1 'env.payoffs=[[1,0],[0,2]],[[10,0],[0,30]]'"
+    run(f"-m {LINE} {sweep}")
+    out, rows = report()
+    assert [(row["task"], row["method"], row["score"]) for row in rows if row["seed"] == "1"] == [
+        ("matrix payoffs=[[1,0],[0,2]]", "custom actions=[0]", "1.0"),
+        ("matrix payoffs=[[1,0],[0,2]]", "custom actions=[1,0,1]", "2.0"),
+        ("matrix payoffs=[[10,0],[0,30]]", "custom actions=[0]", "10.0"),
+        ("matrix payoffs=[[10,0],[0,30]]", "custom actions=[1,0,1]", "30.0"),
+    ]
+    assert "Normalised scores over 2 tasks" in out and "1.000 [1.000, 1.000]" in out
+    for name in figures.CAPTIONS:
+        assert Path(f"report/{name}.pdf").read_bytes().startswith(b"%PDF")
+    assert Path("report/report.html").read_text().count("data:image/png") == 4
+    tasks = json.loads(Path("report/marl_eval.json").read_text())["marl-run"]
+    steps = tasks["matrix payoffs=[[1,0],[0,2]]"]["custom actions=[1,0,1]"]["seed_1"]
+    assert list(steps) == ["step_1", "step_2", "step_3", "absolute_metrics"]
+    assert steps["step_2"] == {"step_count": 4, "return": [1] * 4, "win_rate": [0] * 4}
+    assert steps["absolute_metrics"]["return"] == [2] * 40
+
+
+def test_broken_repeated_and_unevenly_tested_runs_are_marked_and_left_out(report):
+    folder = run(f"{LINE} +team.actions=[0] hydra.run.dir=outputs/a").folder
+    twin(folder, "b", {"seed": 1})
+    twin(folder, "c", {"seed": 2}, status="failed")
+    twin(folder, "d", {"seed": 3}, status="running")
+    twin(folder, "e", {"threads": 3})
+    (twin(folder, "f") / "summary.json").write_text("{")
+    run(f"{LINE} +team.actions=[0] seed=4 flow.test_every=0 hydra.run.dir=outputs/g")
+    out, rows = report()
+    assert [(row["mark"][:15], row["counted"]) for row in rows] == [
+        *[("", "True")] * 2,
+        *[(mark, "False") for mark in ("failed", "unfinished", "repeats the see")],
+        *[(mark, "False") for mark in ("unevenly tested", "cannot be read ")],
+    ]
+    assert "2 of 6*" in out and "outputs/f" in Path("report/report.html").read_text()
+    assert "3 of 6*" in report("outputs --keep-uneven")[0]
+
+
+def test_one_seed_gives_no_interval_and_the_best_policy_can_be_scored(report):
+    run(f"{LINE} +team.actions=[0,1,0] flow.best_episodes=3")
+    out, (row,) = report()
+    assert "One seed gives no interval" in out and row["score"] == "1.0"
+    assert report("outputs --pick best")[1][0]["score"] == "2.0"
+    assert report("outputs --figure red/length")[1][0]["figure"] == "red/length"
+
+
+def test_where_less_is_better_the_lowest_comes_first(report):
+    run(f"-m env=kuhn team=random,constant {BRIEF} flow.objective=nash_conv")
+    normalised = report()[0].split("Normalised")[1]
+    assert normalised.index("random") < normalised.index("constant")  # 0.917 against 1
+
+
+@pytest.mark.whole_endings
+def test_names_stay_text(report):
+    folder = run(f"{LINE} +team.actions=[0] hydra.run.dir=plain").folder
+    names = ["<b>x</b>", "[red]y", "=1+1", "_a_b", "50%", "$^$", "_A_B"]
+    for index, name in enumerate(names):
+        origin = twin(folder, str(index)) / "origin.json"
+        origin.write_text(origin.read_text().replace('"custom"', json.dumps(name)))
+    out, rows = report()
+    page, latex = (Path("report", name).read_text() for name in ("report.html", "results.tex"))
+    assert all(name in out for name in names)
+    assert "<b>" not in page and "&lt;b&gt;x" in page
+    assert all(text in latex for text in (r"\_a\_b", r"50\%", "{[}red{]}", r"\textless{}b"))
+    assert "'=1+1" in [row["method"] for row in rows]
+    assert len(json.loads(Path("report/marl_eval.json").read_text())["marl-run"]["matrix"]) == 7
+
+
+def test_wrong_input(report):
+    assert "is no folder" in report("nowhere", 2)[0]
+    assert "There is no run" in report(".", 2)[0]
+    folder = run(f"{LINE} +team.actions=[0]").folder
+    assert "Did you mean red/return?" in report("outputs --figure red/retrun", 2)[0]
+    assert "is a run's folder" in report(f"outputs --out {folder}", 2)[0]
+    assert "has no red/return of its best" in report("outputs --pick best", 1)[0]
