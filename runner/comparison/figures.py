@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from runner.comparison.statistics import Estimate, student
-from runner.comparison.study import AGGREGATES, MOST_METHODS, MOST_TASKS, THRESHOLDS, Study
+from runner.comparison.study import AGGREGATES, MOST_METHODS, MOST_TASKS, Study
 
 STYLE: Any = {
     "text.parse_math": False,  # names are text
@@ -25,6 +25,8 @@ STYLE: Any = {
 }
 # Okabe and Ito's, which colour-blind readers can tell apart, and then three more.
 COLOURS = "#0072b2 #d55e00 #009e73 #cc79a7 #e69f00 #56b4e9 #000000 #999999 #882255 #999933".split()  # noqa: SIM905
+DASHES = "-", (0, (4, 2)), (0, (5, 1, 1, 1))  # so that a line does not hide an equal one
+ROUND = [1, 2, 2.5, 5, 10]  # distances between ticks
 CAPTIONS = {
     "curves": "Test scores: the mean of the seeds, with Student's 95% interval.",
     "aggregates": "Normalised scores, with 95% stratified bootstrap intervals.",
@@ -57,16 +59,19 @@ def _curves(tasks: Mapping[str, Sequence[Any]], colours: Mapping[str, str]) -> F
     figure, lines = Figure((3.3 * columns + 1.6, 2.9 * rows), layout="constrained"), {}
     for place, (task, groups) in enumerate(tasks.items(), 1):
         axes = figure.add_subplot(rows, columns, place)
-        for group in groups:
+        for group in sorted(groups, key=lambda group: group.method):
             estimate, colour = student(group.curves), colours[group.method]
             lines[group.method] = _band(axes, group.steps, estimate, colour)
-        # Few seeds give wide bands, which must not squeeze the curves.
-        low, high = (end([end(group.curves) for group in groups]) for end in (np.min, np.max))
-        room = 0.1 * (high - low) or 1
+        # Neither wide bands nor the test of an untrained policy may squeeze the curves.
+        trained = np.concatenate(
+            [own.curves[:, int(len(own.steps) > 3) :].ravel() for own in groups]
+        )
+        low, high = trained.min(), trained.max()
+        room = 0.15 * (high - low) or 1
         axes.set(title=_wrapped(task), xlabel="steps", ylabel=groups[0].figure)
         axes.set_ylim(low - room, high + room)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.xaxis.set_major_locator(MaxNLocator(5))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=ROUND))
     figure.legend(lines.values(), map(_wrapped, lines), loc="outside right center")
     return figure
 
@@ -84,8 +89,8 @@ def _aggregates(study: Study, colours: Mapping[str, str]) -> Figure:
 
 def _profiles(study: Study, colours: Mapping[str, str]) -> Figure:
     figure = Figure((4.9, 2.9), layout="constrained")
-    axes = figure.subplots()
-    lines = [_band(axes, THRESHOLDS, own, colours[name]) for name, own in study.profiles.items()]
+    axes, profiles = figure.subplots(), study.profiles.items()
+    lines = [_band(axes, study.thresholds, own, colours[name]) for name, own in profiles]
     axes.set(xlabel="normalised score", ylabel="share of runs above it")
     figure.legend(lines, map(_wrapped, study.profiles), loc="outside right center")
     return figure
@@ -102,7 +107,8 @@ def _improvement(study: Study, colours: Mapping[str, str]) -> Figure:
 
 def _band(axes: Any, x: Any, estimate: Estimate, colour: str) -> Any:
     axes.fill_between(x, estimate.low, estimate.high, color=colour, alpha=0.18, linewidth=0)
-    return axes.plot(x, estimate.value, color=colour, marker="o" if len(x) == 1 else "")[0]
+    dash, marker = DASHES[COLOURS.index(colour) % len(DASHES)], "o" if len(x) == 1 else ""
+    return axes.plot(x, estimate.value, color=colour, linestyle=dash, marker=marker)[0]
 
 
 def _bars(axes: Any, rows: Sequence[tuple[str, Estimate, str]]) -> None:
@@ -111,7 +117,7 @@ def _bars(axes: Any, rows: Sequence[tuple[str, Estimate, str]]) -> None:
         axes.plot(value, place, "|", color="black", markersize=15, markeredgewidth=1.2)
     axes.set_yticks(range(len(rows)), [_wrapped(name) for name, *_ in rows])
     axes.set_ylim(len(rows) - 0.4, -0.6)
-    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=ROUND))
     axes.grid(axis="y", visible=False)
 
 

@@ -40,10 +40,10 @@ def _steps(group: Group, run: StoredRun) -> dict[str, Any]:
 
 
 def _lowered(names: Iterable[str]) -> dict[str, str]:
-    """Names that differ only by their case must stay apart."""
+    """Names that differ only by their case must stay apart. marl-eval refuses commas."""
     lowered: dict[str, str] = {}
     for name in dict.fromkeys(names):
-        lowered[name] = name.lower()
+        lowered[name] = name.lower().replace(",", ";")
         while list(lowered.values()).count(lowered[name]) > 1:
             lowered[name] += "'"
     return lowered

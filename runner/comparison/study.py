@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from runner.comparison import statistics
-from runner.comparison.groups import Group
+from runner.comparison.groups import SLACK, Group
 from runner.comparison.runs import StoredRun
 from runner.comparison.statistics import Estimate, bootstrap
 from runner.core.trees import Array
@@ -19,7 +19,6 @@ AGGREGATES = {
     "mean": statistics.mean,
     "optimality gap": statistics.optimality_gap,
 }
-THRESHOLDS = np.linspace(0, 1, 101)
 MOST_METHODS, MOST_TASKS, MOST_PAIRED = 10, 12, 5  # in a figure; methods that all meet each other
 
 
@@ -51,7 +50,9 @@ class Study:
             for method, own in self.scores.items()
         }
         self.leading = list(self.scores)[:MOST_METHODS]
-        profile = partial(statistics.profile, THRESHOLDS)
+        least = min((own.min() for name in self.leading for own in self.scores[name]), default=0)
+        self.thresholds = np.linspace(max(least - 0.2 * (1 - least) - 0.01, 0), 1, 101)
+        profile = partial(statistics.profile, self.thresholds)
         self.profiles = {name: bootstrap(profile, self.scores[name]) for name in self.leading}
         pairs = list(combinations(self.leading, 2))
         pairs = pairs if len(self.leading) <= MOST_PAIRED else pairs[: len(self.leading) - 1]
@@ -67,16 +68,19 @@ class Study:
     def sheets(self) -> list[Sheet]:
         rows = []
         for group in self.groups:
-            counted, figures = len(group.scores), ["-", "-", "-"]
+            counted, figures = len(group.scores), ["-"] * 4
             if counted:
                 estimate = statistics.student(group.scores)
                 iqm = float(statistics.iqm([group.scores]))
-                figures = [f"{estimate.value:.4g}", _interval(estimate), f"{iqm:.4g}"]
+                size = max(np.abs(own.scores).max() for own in self.tasks[group.task]) or 1
+                form = f".{max(3 - int(np.floor(np.log10(size))), 0)}f"  # alike within a task
+                figures = [f"{group.steps[-1]:,.0f}", f"{estimate.value:{form}}"]
+                figures += [_interval(estimate, form), f"{iqm:{form}}"]
             seeds = f"{counted}" + (f" of {len(group.runs)}" if counted < len(group.runs) else "")
             seeds += "*" * any(run.mark for run in group.runs)
             figure = group.figure + " (less is better)" * (group.sign < 0)
             rows.append([group.task, group.method, figure, seeds, *figures])
-        heading = ["task", "method", "figure", "seeds", "mean", "95% interval", "IQM"]
+        heading = ["task", "method", "figure", "seeds", "steps", "mean", "95% interval", "IQM"]
         sheets = [Sheet(f"Scores in {self.scoring}", heading, rows, 3)]
         if len(self.aggregates) > 1 or (self.aggregates and len(self.tasks) > 1):
             rows = [
@@ -95,10 +99,14 @@ class Study:
     def notes(self) -> list[str]:
         """What a reader could otherwise get wrong."""
         counts = [{len(own) for own in scores} for scores in self.scores.values()]
+        budgets = [[group.steps[-1] for group in groups] for groups in self.tasks.values()]
         notes = {
             "One seed gives no interval.": any(len(g.scores) == 1 for g in self.scored),
             "With under five seeds, bootstrap intervals are too narrow.": any(
                 1 < min(own) < 5 for own in counts
+            ),
+            "The methods have trained for different numbers of steps.": any(
+                min(ends) < (1 - SLACK) * max(ends) for ends in budgets
             ),
             "Tasks with more seeds weigh more in the IQM.": any(len(own) > 1 for own in counts),
             f"Not run on every task, so not among the normalised scores: "
@@ -121,7 +129,7 @@ def _normalized(groups: Sequence[Group]) -> list[Array]:
     ]
 
 
-def _interval(estimate: Estimate, form: str = ".4g") -> str:
+def _interval(estimate: Estimate, form: str) -> str:
     if np.isnan(estimate.low):
         return "(one seed)"
     return f"[{estimate.low:{form}}, {estimate.high:{form}}]"

@@ -118,7 +118,7 @@ class Experiment:
             if changed is not None:
                 self._restore(run, changed)
             config = (folder.path / "config.yaml").read_text("utf-8")
-            run.curves.begin(preamble(str(folder.path), self.composition.settings, config))
+            run.curves.begin(preamble(folder.path, self.composition.settings, config))
             run.summarize("running")
             try:
                 with run.terminal.live(), run.streams:

@@ -34,12 +34,17 @@ class WrappedParams(OutsideParams):
     state_entry: str | None
 
 
-def rendering(params: WrappedParams) -> WrappedParams:
-    """The same game, set up to give pixels without a screen."""
+def without_screen() -> None:
+    """Tell pygame and pyglet to draw into memory."""
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     if sys.platform == "linux" and "DISPLAY" not in os.environ:
         os.environ.setdefault("PYGLET_HEADLESS", "1")
+
+
+def rendering(params: WrappedParams) -> WrappedParams:
+    """The same game, set up to give pixels."""
+    without_screen()
     return replace(params, args={"render_mode": "rgb_array", **params.args})
 
 

@@ -18,7 +18,7 @@ from runner.core.spaces import Space
 from runner.core.spec import Spec
 from runner.core.trees import Array, Tree, tree_map
 from runner.core.view import Outcome, View
-from runner.games.opening import OutsideParams, open_game
+from runner.games.opening import OutsideParams, open_game, without_screen
 
 
 class Vmas:
@@ -44,6 +44,10 @@ class Vmas:
             True, get_rewards=False, get_infos=False, get_dones=False
         )
         return self._view(obs)
+
+    def render(self) -> Array:
+        without_screen()
+        return self.env.render(mode="rgb_array")
 
     def step(self, actions: Tree, rows: Array) -> Outcome:
         moves: dict[Any, Array] = {}

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -19,12 +20,13 @@ OVERLAID = {
 }
 
 
-def preamble(name: str, settings: Mapping[str, Any], config: str) -> list[Summary]:
+def preamble(folder: Path, settings: Mapping[str, Any], config: str) -> list[Summary]:
     """TensorBoard makes its HParams table from all runs' `settings` and their last scalars."""
     plain = {
         key: value if isinstance(value, int | float) else show(value)
         for key, value in settings.items()
     }
+    name = f"{folder.name} in {folder.parent.name}"  # runs of one name would be averaged
     text = text_pb("config", textwrap.indent(config, "    "))  # as code, which is not Markdown
     return [text, _layout(), *([hparams_pb(plain, trial_id=name)] if plain else [])]
 

@@ -54,7 +54,7 @@ def test_a_sweep_over_two_games_gives_every_file(report):
         assert Path(f"report/{name}.pdf").read_bytes().startswith(b"%PDF")
     assert Path("report/report.html").read_text().count("data:image/png") == 4
     tasks = json.loads(Path("report/marl_eval.json").read_text())["marl-run"]
-    steps = tasks["matrix payoffs=[[1,0],[0,2]]"]["custom actions=[1,0,1]"]["seed_1"]
+    steps = tasks["matrix payoffs=[[1;0];[0;2]]"]["custom actions=[1;0;1]"]["seed_1"]
     assert list(steps) == ["step_1", "step_2", "step_3", "absolute_metrics"]
     assert steps["step_2"] == {"step_count": 4, "return": [1] * 4, "win_rate": [0] * 4}
     assert steps["absolute_metrics"]["return"] == [2] * 40
