@@ -18,6 +18,7 @@ from typing import Any
 
 from command import ROOT, UNSEEN, evaluate, marl_run
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 Measure = Callable[[dict[str, Any], Path, int], dict[str, float]]
 
@@ -89,6 +90,9 @@ def draw(folder: Path) -> None:
                 curve = [[point[key] for point in points] for key in ("seconds", "test/nash_conv")]
                 panel.plot(*curve, f"C{colour}", label=None if place else method.upper())
         panel.set(title=game.capitalize(), xlabel="seconds", ylabel="NashConv", yscale="log")
+        panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        panel.yaxis.set_major_formatter("{x:g}")
+        panel.yaxis.set_minor_formatter("")
         panel.grid(alpha=0.3, which="both")
         if panel.lines:
             panel.legend()

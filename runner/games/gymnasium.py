@@ -8,7 +8,7 @@ import numpy as np
 from runner.core.errors import InputError, RunError, did_you_mean
 from runner.core.imports import import_module, is_reference, resolve
 from runner.core.spec import Spec
-from runner.games.opening import WrappedParams, open_game, rendering
+from runner.games.opening import WrappedParams, open_game, picture_of, rendering
 from runner.games.outside import OutsideGame, unpack
 from runner.games.seat import MASK, entry
 from runner.games.tick import Tick
@@ -61,7 +61,7 @@ class GymnasiumCopy:
         return Tick(obs, self._infos(info), alive, alive, reward, terminated, truncated, done)
 
     def render(self) -> Any:
-        return self.env.render()
+        return picture_of(self.env)
 
     def close(self) -> None:
         self.env.close()

@@ -1,5 +1,6 @@
 """What the adapters share when they open a game from `env.id` and `env.args`."""
 
+import inspect
 import os
 import sys
 import sysconfig
@@ -46,6 +47,13 @@ def rendering(params: WrappedParams) -> WrappedParams:
     """The same game, set up to give pixels."""
     without_screen()
     return replace(params, args={"render_mode": "rgb_array", **params.args})
+
+
+def picture_of(env: Any) -> Any:
+    """Some games ignore `render_mode`, and still ask for the mode as they did under Gym."""
+    if "mode" in inspect.signature(env.unwrapped.render).parameters:
+        return env.unwrapped.render(mode="rgb_array")
+    return env.render()
 
 
 def open_game(params: OutsideParams, opener: Callable[..., Any]) -> Any:

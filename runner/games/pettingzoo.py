@@ -14,7 +14,7 @@ from pettingzoo.utils import aec_to_parallel, parallel_to_aec
 from runner.core.errors import InputError, RunError, did_you_mean
 from runner.core.imports import import_module, is_reference, resolve
 from runner.core.spec import Spec
-from runner.games.opening import WrappedParams, open_game, rendering
+from runner.games.opening import WrappedParams, open_game, picture_of, rendering
 from runner.games.outside import Copy, OutsideGame, numbers_in, unpack
 from runner.games.tick import Tick
 
@@ -61,7 +61,7 @@ class PettingZooCopy:
             return None
 
     def render(self) -> Any:
-        return self.env.render()
+        return picture_of(self.env)
 
     def close(self) -> None:
         self.env.close()

@@ -379,3 +379,11 @@ class Tell(Seats, pettingzoo.ParallelEnv):
     def step(self, actions):
         over = dict.fromkeys(actions, True)
         return self.reset()[0], {"a_0": actions["b_0"], "b_0": 0}, over, over, {}
+
+
+class Drawn(Counter):
+    def __init__(self, render_mode=None):
+        super().__init__()
+
+    def render(self, mode="human"):
+        return np.full((4, 4, 3), 7) if mode == "rgb_array" else None

@@ -5,7 +5,7 @@ from PIL import Image, ImageSequence
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
-from tests.fakes.harness import BRIEF, custom, eager, refusal, resume, run
+from tests.fakes.harness import BRIEF, custom, eager, gym, refusal, resume, run
 
 FILMED = "flow=evaluate team=random flow.video=true flow.test_episodes=1"
 
@@ -34,6 +34,12 @@ def test_a_game_is_filmed_without_a_screen(game, monkeypatch):
         assert len({frame.convert("RGB").tobytes() for frame in ImageSequence.Iterator(gif)}) > 2
     (shown,) = board(result).Tensors("test/video")
     assert path.read_bytes() in shown.tensor_proto.string_val
+
+
+def test_a_game_that_asks_for_its_mode_as_under_gym_is_filmed():
+    (path,) = run(f"{gym('Drawn')} {FILMED}").folder.glob("videos/*.gif")
+    with Image.open(path) as gif:
+        assert gif.convert("RGB").getpixel((0, 0)) == (7, 7, 7)
 
 
 def test_training_films_each_test_and_learns_the_same():
