@@ -46,9 +46,7 @@ def find_users_modules() -> None:
         sys.path.append(str(Path.cwd()))
 
 
-def build_experiment(
-    config: DictConfig, hydra: Any, resumed: RunFolder | None = None
-) -> "Experiment":
+def build_experiment(config: DictConfig, hydra: Any) -> "Experiment":
     try:
         plain: Any = OmegaConf.to_container(config, resolve=True)
     except OmegaConfBaseException as error:
@@ -68,4 +66,4 @@ def build_experiment(
     for line in typed(hydra):
         settings.setdefault(key_of(line), values.get(key_of(line), line.partition("=")[2]))
     composition = Composition(settings.get("env"), tuned, typed(hydra), settings)
-    return Experiment(plain, composition, resumed)
+    return Experiment(plain, composition)

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import json
 import signal
 import sys
 from collections.abc import Sequence
@@ -23,8 +22,8 @@ from runner.cli.explain import one_line
 from runner.cli.help import help_text
 from runner.cli.job import run_job
 from runner.cli.resume import is_resume, read_changes, resume
-from runner.cli.sweep import SWEEP, SweepLoader, place, sweep
-from runner.core.errors import InputError, report
+from runner.cli.sweep import SweepLoader, commands_of, place, sweep
+from runner.core.errors import InputError, RunError, report
 
 INTERRUPTED = 130
 
@@ -59,7 +58,7 @@ def _dispatch(arguments: argparse.Namespace) -> None:
         if arguments.multirun or arguments.cfg or arguments.info:
             raise InputError("resume= takes no flags. The run's config is its config.yaml.")
         folder, changes = read_changes(overrides)
-        if (folder / SWEEP).is_file():
+        if commands_of(folder):
             _resume_sweep(folder.resolve(), [line for line in overrides if not is_resume(line)])
         else:
             resume(folder, changes)
@@ -74,18 +73,28 @@ def _dispatch(arguments: argparse.Namespace) -> None:
 
 
 def _resume_sweep(folder: Path, changes: list[str]) -> None:
-    """The same as its first command, with `hydra.sweep.dir` set to its folder."""
+    """The same as each of its commands, with `hydra.sweep.dir` set to its folder."""
     if others := [line for line in changes if not line.lstrip("+").startswith("hydra")]:
         raise InputError(
             f"{others[0]} would make other jobs of this sweep. Resume each job's folder with it."
         )
-    stored = json.loads((folder / SWEEP).read_bytes())
-    lines = [line for line in stored["overrides"] if not line.startswith("hydra.sweep.dir=")]
-    home = Path(stored["working_folder"])
-    GlobalHydra.instance().clear()
-    with contextlib.chdir(home if home.is_dir() else Path.cwd()):
-        given = stored["config_name"], [*lines, *changes, place(folder)], stored["config_dir"]
-        sweep(_start_hydra(stored["config_dir"]), *given)
+    commands, failure = commands_of(folder), None
+    if any(command["search"] for command in commands):
+        raise InputError(
+            f"resume={folder} is a search, which would begin anew. Resume a trial's own folder, or "
+            "add trials to a stored study with the first command."
+        )
+    for command in commands:
+        home, config_dir = Path(command["working_folder"]), command["config_dir"]
+        lines, failure = [*command["overrides"], *changes, place(folder)], None
+        GlobalHydra.instance().clear()
+        with contextlib.chdir(home if home.is_dir() else Path.cwd()):
+            try:
+                sweep(_start_hydra(config_dir), command["config_name"], lines, config_dir)
+            except RunError as error:  # the last command's table has all jobs
+                failure = error
+    if failure:
+        raise failure
 
 
 def _is_sweep(hydra: Hydra, arguments: argparse.Namespace) -> bool:

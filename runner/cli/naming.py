@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import Any
 
 LONGEST = 100  # characters
+MACHINE = re.compile(
+    r"device|threads|flow\.(workers|timeout)|[^.]+\.host"
+)  # keys of how a job runs
 
 
 def job_label(
@@ -16,12 +19,14 @@ def job_label(
 
     `fixed` are the keys, as they were typed, that the sweep does not vary.
     """
-    mark = hashlib.sha256("\0".join(sorted(overrides)).encode()).hexdigest()[:8]
+    left_out = {key for key in fixed if MACHINE.fullmatch(key.lstrip("+"))}
+    marked = sorted(line for line in overrides if line.partition("=")[0] not in left_out)
+    mark = hashlib.sha256("\0".join(marked).encode()).hexdigest()[:8]
     if known := sorted(sweep.glob(f"*_{mark}")):
         return known[0].name
     kept = set(fixed) - {"env.id"}
     varied = [line for line in overrides if line.partition("=")[0] not in kept]
-    return f"{label(choices, [line.replace('.load=', '=') for line in varied])}_{mark}"
+    return f"{label(choices, [line.replace('.load=', '.from=') for line in varied])}_{mark}"
 
 
 def label(choices: Mapping[str, Any], overrides: Sequence[str]) -> str:

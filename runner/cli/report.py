@@ -5,6 +5,7 @@ import io
 import json
 import sys
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import NoReturn
 
@@ -80,6 +81,9 @@ def _report(arguments: argparse.Namespace) -> None:
             pictures[name] = files[f"{name}.png"]
     files["report.html"] = documents.page(study, pictures).encode()
     files["results.tex"] = documents.latex(study).encode()
+    if (out / "report.html").exists():  # an earlier report's figures would pass for this one's
+        for name, kind in product(figures.CAPTIONS.keys() - pictures.keys(), ("png", "pdf")):
+            (out / f"{name}.{kind}").unlink(missing_ok=True)
     for name, content in files.items():
         with replacing(out / name) as file:
             file.write(content)

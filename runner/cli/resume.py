@@ -53,7 +53,7 @@ def read_changes(lines: Sequence[str]) -> tuple[Path, dict[str, Any]]:
     return Path(str(changes.pop("resume"))).expanduser(), changes
 
 
-def resume(path: Path, changes: Mapping[str, Any]) -> None:
+def resume(path: Path, changes: Mapping[str, Any], anew: bool = False) -> float | None:
     folder = RunFolder(path)
     config, origin = folder.read()
     changed = [key for key, value in changes.items() if _change(config, key, value)]
@@ -64,9 +64,11 @@ def resume(path: Path, changes: Mapping[str, Any]) -> None:
         with lasting():  # only now, as it imports torch
             from runner.flows.experiment import Composition, Experiment
 
-        composition = Composition(origin["env_name"], origin["tuned"], (), origin["settings"])
+        composition = Composition(
+            origin["env_name"], origin["tuned"], (), origin.get("settings", {})
+        )
         with contextlib.closing(Experiment(config, composition, folder)) as experiment:
-            experiment.resume(folder, changed)
+            return experiment.resume(folder, changed, anew)
 
 
 def _change(config: dict[str, Any], key: str, value: Any) -> bool:

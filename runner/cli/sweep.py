@@ -3,11 +3,13 @@
 import contextlib
 import copy
 import json
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from hydra._internal.hydra import Hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -65,11 +67,12 @@ def sweep(hydra: Hydra, name: str, overrides: Sequence[str], config_dir: str | N
     lines = [*overrides, "hydra.mode=MULTIRUN"]
     master = hydra.config_loader.load_configuration(name, lines, RunMode.MULTIRUN)
     folder = Path(master.hydra.sweep.dir)
-    again = {"overrides": list(overrides), "config_name": name, "config_dir": config_dir}
+    typed_again = [line for line in overrides if key_of(line) != "hydra.sweep.dir"]
+    again = {"overrides": typed_again, "config_name": name, "config_dir": config_dir}
     lines.append(place(folder))
-    if "optuna" in master.hydra.sweeper._target_:
+    if search := "optuna" in master.hydra.sweeper._target_:
         lines += _for_optuna(hydra.config_loader, master, overrides)
-    job = _Job(folder.resolve(), again | {"working_folder": str(Path.cwd())})
+    job = _Job(folder.resolve(), again | {"working_folder": str(Path.cwd()), "search": search})
     try:
         hydra.multirun(name, job, lines)
     except Exception as error:
@@ -93,14 +96,25 @@ class _Job:
         self.folder, self.command = folder, command
 
     def __call__(self, config: DictConfig) -> float | None:
-        with contextlib.suppress(FileNotFoundError):  # another job has just done the same
-            write_json(self.folder / SWEEP, self.command)
+        with FileLock(self.folder / ".lock"):
+            if self.command not in (known := commands_of(self.folder)):
+                write_json(self.folder / SWEEP, {"commands": [*known, self.command]})
         return run_sweep_job(config)
 
 
+def commands_of(folder: Path) -> list[dict[str, Any]]:
+    """Those that have run jobs in a sweep's folder; none if it is no such folder."""
+    path = folder / SWEEP
+    return json.loads(path.read_bytes())["commands"] if path.is_file() else []
+
+
 def place(folder: Path) -> str:
-    quoted = str(folder).replace("'", "\\'").replace("${", "\\${")
-    return f"hydra.sweep.dir='{quoted}'"
+    return f"hydra.sweep.dir={_quoted(folder)}".replace("${", "\\${")
+
+
+def _quoted(path: Path) -> str:
+    """For Hydra's command line."""
+    return str(path) if re.fullmatch(r"[A-Za-z_/][\w./-]*", str(path), re.A) else repr(str(path))
 
 
 def _for_optuna(loader: Any, master: DictConfig, overrides: Sequence[str]) -> list[str]:
@@ -163,8 +177,10 @@ def _show(folder: Path) -> list[int | None]:
     lines = [f"Log of job {j['number']}: {p / 'run.log'}" for j, p in jobs if j["status"] in (1, 2)]
     if (best := folder / "optimization_results.yaml").exists():
         lines.append(f"Best parameters: {best}")
-    if any(job["status"] in (None, 1, 2) for job, _ in jobs):
-        lines.append(f"To go on: marl-run {shlex.quote(f'resume={folder}')}")
+    broken = [path for job, path in jobs if job["status"] in (None, 1, 2)]
+    searched = any(command["search"] for command in commands_of(folder))
+    for path in broken if searched else [folder] * bool(broken):
+        lines.append(f"To go on: marl-run {shlex.quote(f'resume={_quoted(path)}')}")
     lines.append(f"To compare: marl-report {shlex.quote(str(folder))}")
     console.print("\n".join(lines), soft_wrap=True)
     return [job["status"] for job, _ in jobs]

@@ -5,16 +5,18 @@ import json
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
+from filelock import FileLock
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
-from runner.cli.job import build_experiment, run_job
+from runner.cli.job import run_job
 from runner.cli.loader import typed
-from runner.cli.resume import can_change
+from runner.cli.naming import MACHINE
+from runner.cli.resume import can_change, resume
 from runner.core.errors import InputError, RunnerError, TargetMissedError, report
 from runner.core.files import write_json
 from runner.core.limits import cores, sharing_cores
@@ -29,16 +31,15 @@ def run_sweep_job(config: DictConfig) -> float | None:
     hydra = HydraConfig.get()
     folder, lines = RunFolder(Path(hydra.runtime.output_dir)), typed(hydra)
     note, record = folder.path / JOB, {"number": hydra.job.num, "overrides": lines}
-    with _launched(hydra):
+    # A sweeper may ask for one job twice at once. The second then waits, and takes the result.
+    with _launched(hydra), FileLock(folder.path / ".job.lock"):
         print(f"\nJob {hydra.job.num}: {' '.join(lines)}", flush=True)
         before = json.loads(note.read_bytes())["status"] if note.exists() else None
         value, status = None, 0
         try:
             write_json(note, record | {"status": None if before != 0 else 0})
-            if (folder.path / "config.yaml").exists():
-                value = _go_on(config, hydra, folder, finished=before == 0)
-            else:
-                value = run_job(config)
+            begun = (folder.path / "config.yaml").exists()
+            value = _go_on(config, folder, before == 0) if begun else run_job(config)
         except Exception as error:
             status = report(error)
             _log(folder, error)
@@ -46,19 +47,24 @@ def run_sweep_job(config: DictConfig) -> float | None:
     return value
 
 
-def _go_on(config: DictConfig, hydra: Any, folder: RunFolder, finished: bool) -> float | None:
-    with folder.lock(), closing(build_experiment(config, hydra, folder)) as experiment:
-        then, now = flattened(folder.read()[0]), flattened(experiment.config)
-        changed = [key for key in {**then, **now} if then.get(key) != now.get(key)]
-        if fixed := [key for key in changed if not can_change(key)]:
-            raise InputError(
-                f"{folder.shown} holds a run with another {fixed[0]}. Set a new hydra.sweep.dir."
-            )
-        if not finished or any(key.startswith("flow.") for key in changed):
-            return experiment.resume(folder, changed, anew=True)
-    print("Skipped: it had finished.")
-    summary = json.loads((folder.path / "summary.json").read_bytes())
-    return (summary["objective"] or {}).get("last")
+def _go_on(config: DictConfig, folder: RunFolder, has_passed: bool) -> float | None:
+    """The run keeps its own budgets and the like, which a resume of it may have changed."""
+    plain: Any = OmegaConf.to_container(config, resolve=True)
+    then, now = flattened(folder.read()[0]), flattened(plain)
+    changed = [key for key in {**then, **now} if then.get(key) != now.get(key)]
+    if fixed := [key for key in changed if not can_change(key)]:
+        raise InputError(
+            f"{folder.shown} holds a run with another {fixed[0]}. Set a new hydra.sweep.dir."
+        )
+    path = folder.path / "summary.json"
+    summary = json.loads(path.read_bytes()) if path.exists() else {}
+    if summary.get("status") == "finished" and (has_passed or not then.get("flow.require_target")):
+        print("Skipped: it had finished.")
+        return (summary["objective"] or {}).get("last")
+    machine = {key: now[key] for key in changed if MACHINE.fullmatch(key) and key in now}
+    if machine.get("device") == "auto":  # the run has stored what that came to
+        del machine["device"]
+    return resume(folder.path, machine, anew=True)
 
 
 def _log(folder: RunFolder, error: Exception) -> None:

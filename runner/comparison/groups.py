@@ -22,6 +22,7 @@ NEUTRAL = re.compile(
     r"seed|device|threads|[^.]+\.host|flow\.(workers|timeout|video|record|log_every|objective"
     r"|direction|require_target|infos|best_episodes|test_(after|every|episodes)|checkpoint_.*)"
 )
+OPEN_ENDS = "flow.target", "flow.episodes", "flow.seconds", "flow.patience"
 SLACK = 0.05  # of a run's steps, by which its tests may be off those of the others
 
 
@@ -42,13 +43,22 @@ class Group:
 
 
 def group_runs(runs: Sequence[StoredRun]) -> list[Group]:
-    """Tasks and methods are named by the options that were picked, and by the keys that differ."""
-    groups = []
-    for name, of_game in _by(_game, (r for r in runs if r.config)).items():
-        for task, of_task in _told_apart(name, of_game, env=True).items():
-            flows = len({run.settings.get("flow") for run in of_task}) > 1
-            for team, of_team in _by(partial(_teams, with_flow=flows), of_task).items():
-                named = _told_apart(team, of_team, env=False)
+    """A method is named by its options and by the typed keys that differ, on whichever task.
+
+    Tasks, and methods that still have one name on a task, are told apart by their configs.
+    """
+    runs, groups = [run for run in runs if run.config], []
+    tasks = {
+        run: task
+        for name, of_game in _by(_game, runs).items()
+        for task, of_task in _told_apart(name, of_game, _keys_of_game).items()
+        for run in of_task
+    }
+    flows = len({run.settings.get("flow") for run in runs}) > 1
+    for options, alike in _by(partial(_teams, with_flow=flows), runs).items():
+        for name, of_method in _told_apart(options, alike, _typed_keys).items():
+            for task, of_task in _by(tasks.__getitem__, of_method).items():
+                named = _told_apart(name, of_task, _other_keys)
                 groups += [Group(task, method, own) for method, own in named.items()]
     return sorted(groups, key=lambda group: (_in_order(group.task), _in_order(group.method)))
 
@@ -67,35 +77,28 @@ def score(groups: Sequence[Group], figure: str | None, pick: str, keep_uneven: b
         for group in of_task:
             group.figure = usual if usual in known else "objective"  # a user's function
             group.sign = sign
-            _score(group, pick, keep_uneven)
+            _score(group, usual, pick, keep_uneven)
 
 
-def _score(group: Group, pick: str, keep_uneven: bool) -> None:
-    tag, seeds = f"test/{group.figure}", set()
-    team, _, name = group.figure.partition("/")
-    bests = {run: run.summary.get("best_test", {}).get(team, {}).get(name) for run in group.runs}
+def _score(group: Group, name: str, pick: str, keep_uneven: bool) -> None:
+    tag, (team, _, figure) = f"test/{group.figure}", group.figure.partition("/")
+    bests = {run: run.summary.get("best_test", {}).get(team, {}).get(figure) for run in group.runs}
     for run in group.counted:
         if any(test.get(tag) is None for test in run.tests):
             run.leave_out(f"has no {group.figure} in some test")
+        elif group.figure == "objective" != name and run.summary["objective"]["name"] != name:
+            run.leave_out(f"has another objective than {name}")
         elif pick == "best" and bests[run] is None:
             run.leave_out(f"has no {group.figure} of its best policy")
-        elif run.config["seed"] in seeds:
-            run.leave_out(f"repeats the seed {run.config['seed']}")
-        else:
-            seeds.add(run.config["seed"])
-    if not (runs := group.counted):
+    if not group.counted:
         return
-    plans = {run: (len(run.tests), run.config.get("flow.test_episodes")) for run in runs}
-    steps = {run: np.array([test["steps"] for test in run.tests]) for run in runs}
-    usual = _commonest(list(plans.values()))
-    marks = np.median([steps[run] for run in runs if plans[run] == usual], 0)
-    for run in runs:
-        if plans[run] != usual or np.abs(steps[run] - marks).max() > SLACK * marks[-1]:
-            run.mark = (
-                f"unevenly tested: {plans[run][0]} tests of {plans[run][1]} episodes to step "
-                f"{steps[run][-1]:,}, against {usual[0]} of {usual[1]} to {marks[-1]:,.0f}"
-            )
-            run.counts = keep_uneven
+    steps = {run: np.array([test["steps"] for test in run.tests]) for run in group.counted}
+    marks = _mark_uneven(steps, keep_uneven)
+    for of_seed in _by(lambda run: str(run.config["seed"]), group.counted).values():
+        kept = max(of_seed, key=lambda run: (not run.mark, run.began))
+        for run in of_seed:
+            if run is not kept:
+                run.leave_out(f"repeats the seed of {kept.path}")
     values = {run: [test[tag] for test in run.tests] for run in group.counted}
     group.steps = marks
     group.curves = np.array(
@@ -104,28 +107,68 @@ def _score(group: Group, pick: str, keep_uneven: bool) -> None:
     group.scores = np.array([bests[r] if pick == "best" else own[-1] for r, own in values.items()])
 
 
+def _mark_uneven(steps: dict[StoredRun, Array], keep: bool) -> Array:
+    """`steps` are those of each run's tests. Returns the usual ones.
+
+    Where a run's end depends on how it goes, to leave out the odd ones would bias the rest.
+    """
+    plans = {run: (len(own), run.config.get("flow.test_episodes")) for run, own in steps.items()}
+    count, episodes = _commonest(list(plans.values()))
+    if open_ended := any(next(iter(steps)).config.get(key) is not None for key in OPEN_ENDS):
+        count = max(tests for tests, own in plans.values() if own == episodes)
+    marks = np.median([own for run, own in steps.items() if plans[run] == (count, episodes)], 0)
+    for run, own in steps.items():
+        if plans[run] != (count, episodes) or np.abs(own - marks).max() > SLACK * marks[-1]:
+            run.mark = (
+                f"unevenly tested: {len(own)} tests of {plans[run][1]} episodes to step "
+                f"{own[-1]:,}, against {count} of {episodes} to {marks[-1]:,.0f}"
+            )
+            run.counts = keep or (open_ended and plans[run][1] == episodes)
+    return marks
+
+
 def _game(run: StoredRun) -> str:
-    name = str(run.settings.get("env", run.config.get("env.game")))
+    name = str(run.settings["env"])
     is_adapter = name in ("pettingzoo", "gymnasium", "openspiel", "vmas")
     return str(run.config.get("env.id", name)) if is_adapter else name
 
 
 def _teams(run: StoredRun, with_flow: bool) -> str:
     own = {team: run.settings.get(f"team@{team}") for team in run.summary["teams"]}
-    words = [] if own and all(own.values()) else [str(run.settings.get("team"))]
+    words = [] if all(own.values()) else [str(run.settings.get("team", "team"))]
     words += [f"{team}={option}" for team, option in own.items() if option]
-    return " ".join(words + [str(run.settings.get("flow"))] * with_flow)
+    return " ".join(words + [str(run.settings.get("flow"))] * (with_flow or not words))
 
 
-def _told_apart(name: str, runs: Sequence[StoredRun], env: bool) -> dict[str, list[StoredRun]]:
-    """By `name`, and the values of those keys of the game, or else of the rest, that differ."""
-    keys = dict.fromkeys(key for run in runs for key in run.config if key.startswith("env.") == env)
-    keys = {key: None for key in keys if not NEUTRAL.fullmatch(key)}
-    varied = [key for key in keys if len({repr(run.config.get(key)) for run in runs}) > 1]
+def _keys_of_game(run: StoredRun) -> dict[str, Any]:
+    return {key: value for key, value in run.config.items() if key.startswith("env.")}
+
+
+def _other_keys(run: StoredRun) -> dict[str, Any]:
+    return {key: value for key, value in run.config.items() if not key.startswith("env.")}
+
+
+def _typed_keys(run: StoredRun) -> dict[str, Any]:
+    """Of the teams. Budgets and the like may differ from task to task."""
+    pairs = run.settings.items()
+    return {key: own for key, own in pairs if "." in key and not key.startswith(("env.", "flow."))}
+
+
+def _told_apart(
+    name: str, runs: Sequence[StoredRun], keys_of: Callable[[StoredRun], dict[str, Any]]
+) -> dict[str, list[StoredRun]]:
+    """By `name`, and the values of the keys that differ."""
+    values = {run: keys_of(run) for run in runs}
+    keys = dict.fromkeys(key for own in values.values() for key in own)
+    varied = [
+        key
+        for key in keys
+        if not NEUTRAL.fullmatch(key) and len({repr(own.get(key)) for own in values.values()}) > 1
+    ]
 
     def label(run: StoredRun) -> str:
-        own = (f"{_short(key)}={_text(run.config[key])}" for key in varied if key in run.config)
-        return " ".join([name, *own])
+        own = values[run]
+        return " ".join([name, *(f"{_short(k)}={_text(own[k])}" for k in varied if k in own)])
 
     return _by(label, runs)
 

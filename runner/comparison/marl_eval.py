@@ -15,14 +15,17 @@ def marl_eval(study: Study) -> tuple[dict[str, Any], list[str]]:
     tasks: dict[str, Any] = {}
     task_names = _lowered(group.task for group in study.scored)
     method_names = _lowered(group.method for group in study.scored)
-    short = 0
+    short, lost = 0, []
     for group in study.scored:
         runs = tasks.setdefault(task_names[group.task], {})[method_names[group.method]] = {}
         for run in group.counted:
-            runs[f"seed_{run.config['seed']}"] = _steps(group, run)
-            short += "best_test" not in run.summary
+            if steps := _steps(group, run):
+                runs[f"seed_{run.config['seed']}"] = steps
+                short += "best_test" not in run.summary
+            else:
+                lost.append(f"The episodes of {run.path} cannot be read, so it is not exported.")
     note = f"{short} runs have no longer test, so their absolute metrics repeat their best test."
-    return {ENVIRONMENT: tasks}, [note] * bool(short)
+    return {ENVIRONMENT: tasks}, [note] * bool(short) + lost
 
 
 def _steps(group: Group, run: StoredRun) -> dict[str, Any]:

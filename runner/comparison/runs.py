@@ -24,6 +24,7 @@ class StoredRun:
     settings: dict[str, Any] = field(default_factory=dict)  # what was picked and typed
     summary: dict[str, Any] = field(default_factory=dict)
     tests: list[dict[str, Any]] = field(default_factory=list)  # the points of `metrics.jsonl`
+    began: float = 0.0
     mark: str = ""  # what is the matter with it
     counts: bool = True  # whether it goes into the figures
 
@@ -31,8 +32,11 @@ class StoredRun:
         self.mark, self.counts = reason, False
 
     def episodes(self) -> list[dict[str, Any]]:
-        """Each test's figures by team and episode."""
-        return _lines(self.path / EPISODES) if (self.path / EPISODES).exists() else []
+        """Each test's figures by team and episode; none if they cannot be read."""
+        try:
+            return _lines(self.path / EPISODES)
+        except (OSError, ValueError):
+            return []
 
 
 def find_runs(folders: Sequence[Path]) -> list[StoredRun]:
@@ -47,14 +51,20 @@ def find_runs(folders: Sequence[Path]) -> list[StoredRun]:
 
 
 def _run_folders(folder: Path) -> Iterator[Path]:
-    for parent, children, files in os.walk(folder):
-        if {"origin.json", "job.json", "summary.json"}.intersection(files):
+    seen = set()  # links may lead in a circle
+    for parent, children, files in os.walk(folder, followlinks=True):
+        is_run = (
+            "origin.json" in files or ".job.lock" in files or {"config.yaml", LINES} <= {*files}
+        )
+        if is_run or (real := os.path.realpath(parent)) in seen:
             children.clear()
-            yield Path(parent)
+            yield from [Path(parent)] * is_run
+        else:
+            seen.add(real)
 
 
 def _read(path: Path) -> StoredRun:
-    run = StoredRun(path)
+    run, first = StoredRun(path), path / "origin.json"
     if not (path / "config.yaml").exists():
         run.leave_out("failed before it began")
         return run
@@ -63,14 +73,15 @@ def _read(path: Path) -> StoredRun:
         if (stored := config.pop("format")) > FORMAT:
             run.leave_out(f"has the later format {stored}")
             return run
-        settings = json.loads((path / "origin.json").read_bytes())["settings"]
+        origin, began = json.loads(first.read_bytes()), first.stat().st_mtime
+        settings = {"env": origin["env_name"]} | origin.get("settings", {})
         summary = json.loads((path / "summary.json").read_bytes())
         tests = _lines(path / LINES, b'"test/')
         status, teams = summary["status"], summary["teams"]
     except (OSError, ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError) as error:
         run.leave_out(f"cannot be read ({type(error).__name__})")
         return run
-    run = StoredRun(path, flattened(config), settings, summary, tests)
+    run = StoredRun(path, flattened(config), settings, summary, tests, began)
     if status != "finished":
         run.leave_out("unfinished" if status == "running" else status)
     elif not (teams and tests):

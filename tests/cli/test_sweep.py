@@ -24,7 +24,7 @@ from tests.fakes.harness import (
 )
 
 PLAYLIST = f"env=matrix {custom('Playlist')} {BRIEF} flow.steps=8"
-OPTUNA = "-m hydra/sweeper=optuna hydra.sweeper.n_jobs=1 hydra/sweeper/sampler=grid"
+OPTUNA = "-m hydra/sweeper=optuna hydra.sweeper.n_trials=6 hydra.sweeper.sampler.seed=0"
 
 
 def summaries(folder):
@@ -33,6 +33,10 @@ def summaries(folder):
         Path(folder).glob("*/job.json"), key=lambda p: json.loads(p.read_text())["number"]
     )
     return [json.loads(path.with_name("summary.json").read_text()) for path in jobs]
+
+
+def config_of(folder):
+    return "".join(path.read_text() for path in folder.glob("config.yaml"))
 
 
 def command(line):
@@ -82,10 +86,22 @@ def test_a_sweep_that_is_run_again_skips_finished_jobs_and_resumes_broken_ones(a
     Path("armed").touch()
     assert attempt(f"{line} hydra.sweep.dir=all").status == 130
     out = run(again.replace("LINE", line)).out
-    assert out.count("Skipped") == out.count("Resuming at step 183") == 1
+    assert "Skipped" in out and out.count("Resuming") == out.count("Resuming at step 183") == 1
     assert [own["teams"] for own in summaries("all")] == [
         own["teams"] for own in summaries("whole")
     ]
+
+
+def test_a_resume_serves_every_command_and_leaves_a_job_that_was_extended():
+    line = struck(f"env=matrix {eager('ippo')} -m hydra.sweep.dir=all", "raise")
+    Path("armed").touch()
+    assert attempt(f"{line} seed=0").status == attempt(f"{line} seed=1").status == 1
+    (extended,) = (path for path in Path("all").iterdir() if "seed: 1" in config_of(path))
+    run(f"resume={extended} flow.steps=330")
+    run("resume=all")
+    assert sorted(summary["steps"] for summary in summaries("all")) == [300, 330]
+    assert "steps: 330" in config_of(extended)
+    assert "Skipped" in run(f"{line} seed=0 threads=1").out
 
 
 def test_a_folder_whose_run_has_other_settings_is_left_as_it_is():
@@ -134,7 +150,8 @@ def test_optuna_goes_the_objectives_way_past_a_failed_trial_and_stores_its_study
     assert result.status == 1 and len(result.folders) == 3, result.err
     assert yaml.safe_load(Path("all/optimization_results.yaml").read_text())["best_value"] == best
     states = sqlite3.connect("study.db").execute("select state from trials").fetchall()
-    assert sorted(states) == [("COMPLETE",), ("COMPLETE",), ("FAIL",)]
+    assert len(states) == 6 and set(states) == {("COMPLETE",), ("FAIL",)}
+    assert "is a search" in refusal("resume=all")
 
 
 @pytest.mark.parametrize(

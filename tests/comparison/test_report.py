@@ -78,6 +78,31 @@ def test_broken_repeated_and_unevenly_tested_runs_are_marked_and_left_out(report
     assert "3 of 6*" in report("outputs --keep-uneven")[0]
 
 
+def test_typed_keys_name_a_method_on_every_task(report):
+    for game, action in (("matrix", 0), ("climbing", 0), ("climbing", 1), ("penalty", 1)):
+        run(f"env={game} team=constant team.action={action} {BRIEF}")
+    assert [row["method"][-1] for row in report()[1]] == ["0", "1", "0", "1"]
+
+
+def test_a_seed_that_reaches_its_target_early_is_marked_but_counts(report):
+    run(f"-m env=matrix team=random {BRIEF} flow.test_every=20 flow.target=0.7 seed=0,1,2,3")
+    rows = report()[1]
+    assert {row["steps"] for row in rows} == {"0", "200"}
+    assert {(row["counted"], bool(row["mark"])) for row in rows if row["steps"] == "0"} == {
+        ("True", True)
+    }
+
+
+def test_links_are_followed_and_the_later_of_two_equal_seeds_counts(report):
+    first, _ = (run(f"{LINE} +team.actions=[0] hydra.run.dir={name}").folder for name in "ab")
+    (first / "test_episodes.jsonl").write_text("{\n")
+    Path("outputs").mkdir()
+    for name, target in (("a", "../a"), ("b", "../b"), ("circle", ".")):
+        Path("outputs", name).symlink_to(target)
+    assert [row["mark"] for row in report()[1]] == ["repeats the seed of outputs/b", ""]
+    assert "is not exported" in report("a")[0]
+
+
 def test_one_seed_gives_no_interval_and_the_best_policy_can_be_scored(report):
     run(f"{LINE} +team.actions=[0,1,0] flow.best_episodes=3")
     out, (row,) = report()
