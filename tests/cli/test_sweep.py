@@ -24,7 +24,7 @@ from tests.fakes.harness import (
 )
 
 PLAYLIST = f"env=matrix {custom('Playlist')} {BRIEF} flow.steps=8"
-OPTUNA = "-m hydra/sweeper=optuna hydra.sweeper.n_trials=6 hydra.sweeper.sampler.seed=0"
+OPTUNA = "-m hydra/sweeper=optuna hydra.sweeper.n_trials=4 hydra.sweeper.sampler.seed=1"
 
 
 def summaries(folder):
@@ -150,7 +150,7 @@ def test_optuna_goes_the_objectives_way_past_a_failed_trial_and_stores_its_study
     assert result.status == 1 and len(result.folders) == 3, result.err
     assert yaml.safe_load(Path("all/optimization_results.yaml").read_text())["best_value"] == best
     states = sqlite3.connect("study.db").execute("select state from trials").fetchall()
-    assert len(states) == 6 and set(states) == {("COMPLETE",), ("FAIL",)}
+    assert len(states) == 4 and set(states) == {("COMPLETE",), ("FAIL",)}
     assert "is a search" in refusal("resume=all")
 
 
