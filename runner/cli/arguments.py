@@ -13,13 +13,13 @@ from runner.core.errors import InputError, nearest
 _QUOTED_OR_ARROW = re.compile(r"""("[^"]*"|'[^']*')|\s*->\s*(?=\w)""")
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message[0].upper()}{message[1:]}. See marl-run --help.")
+        raise InputError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
 
 
 def parser() -> argparse.ArgumentParser:
-    flags = _Parser(prog="marl-run", usage=argparse.SUPPRESS, add_help=False, allow_abbrev=False)
+    flags = Parser(prog="marl-run", usage=argparse.SUPPRESS, add_help=False, allow_abbrev=False)
     add = flags.add_argument_group("Flags").add_argument
     add("overrides", nargs="*", help=argparse.SUPPRESS)
     add("-m", "--multirun", action="store_true", help="run every combination of a=1,2 b=x,y")

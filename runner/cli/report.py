@@ -7,22 +7,17 @@ import sys
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
-from typing import NoReturn
 
+from runner.cli.arguments import Parser
 from runner.core.errors import InputError, RunError, report
 from runner.core.files import replacing
 from runner.reporting.tables import table, write_csv
 from runner.reporting.terminal import plain_console
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message[0].upper()}{message[1:]}. See marl-report --help.")
-
-
 def parser() -> argparse.ArgumentParser:
     about = "Compare runs: group their seeds, and write tables and figures."
-    flags = _Parser(prog="marl-report", description=about, allow_abbrev=False)
+    flags = Parser(prog="marl-report", description=about, allow_abbrev=False)
     add = flags.add_argument
     add("folders", nargs="+", metavar="FOLDER", type=_path, help="runs, sweeps or folders above")
     add("--out", metavar="DIR", type=_path, default=Path("report"), help="default: report")

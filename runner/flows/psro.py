@@ -51,7 +51,7 @@ class PSROParams(LeagueParams):
         return *super().goal, self.rounds, self.min_gain, self.patience
 
     def check_budget(self) -> None:
-        """The rounds are one."""
+        """`rounds` is always a budget."""
 
 
 class Stopper:
