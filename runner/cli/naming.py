@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 LONGEST = 100  # characters
-MACHINE = re.compile(
-    r"device|threads|flow\.(workers|timeout)|[^.]+\.host"
-)  # keys of how a job runs
+# The keys that say how a job runs, not what it is.
+MACHINE = re.compile(r"device|threads|flow\.(workers|timeout)|[^.]+\.host")
 
 
 def job_label(

@@ -42,7 +42,7 @@ class Court(StandIn):
         rotated: bool,
     ) -> None:
         super().__init__(learner.recipe, policy, learner.traits)
-        self.arena, self.params, self.learner, self.pools = arena, params, learner, pools
+        self.arena, self.params, self.learner = arena, params, learner
         self.name, self.remote, copies = learner.recipe.name, learner.remote, params.envs
         self.clock = Clock()
         self.earlier = 0  # updates of the learners that this one has replaced

@@ -40,7 +40,8 @@ class Tester:
         self.offered: set[str] = set()  # the infos that the game has given
         self._rng = stream(arena.seed, "test", "game")
         self.game: Any = arena.open_game(self.copies, self._rng, workers, timeout, rendered)
-        self.timeout, self.steps = timeout, 0  # of the last test
+        self.timeout = timeout
+        self.steps = 0  # of the last test
         self.recorder: Recorder | None = None
         self.stopwatch = Stopwatch()
         self._start = self._rng.bit_generator.state
@@ -63,11 +64,8 @@ class Tester:
         """
         count = unseen or self.episodes
         with SharedStreams(self.arena.seed, "test"):
-            self._rng.bit_generator.state = self._start
-            if unseen:
-                self._rng.bit_generator.state = stream(
-                    self.arena.seed, "unseen"
-                ).bit_generator.state
+            start = stream(self.arena.seed, "unseen").bit_generator.state if unseen else self._start
+            self._rng.bit_generator.state = start
             twins = {name: host.twin(self.copies) for name, host in hosts.items()}
             given = self.game, self.copies, self.arena.options, twins, self.infos
             platform = Platform(*given, True, self.timeout, self.recorder)

@@ -10,7 +10,7 @@ from runner.core.capture import capture, restore
 from runner.core.context import Context
 from runner.core.protocols import TestMode, Weights
 from runner.core.snapshot import PolicyTeam, Snapshot
-from runner.core.trees import Array, Tree, some, tree_map, widen
+from runner.core.trees import Array, Tree, some, widen
 from runner.core.view import Outcome, View
 
 MIXTURE = "runner.populations.mixture->Mixture"
@@ -87,7 +87,7 @@ class Mixture:
                 )
                 for group, *pair in zip(spec.groups, actions, given, strict=True)
             ]
-        return spec.join(tree_map(np.asarray, actions))
+        return spec.join(actions)
 
     def observe(self, outcome: Outcome) -> None:
         for index, team in self._teams.items():
