@@ -1,16 +1,12 @@
 """Trains each task with several seeds, and tests the last policy on episodes it has never seen.
 
-python benchmarks/learning.py [TASK ...] [--seeds 0 1 2] [--jobs 2]
+python benchmarks/learning.py [TASK ...] [--seeds 0 1 2] [--jobs 2] [--folder DIR]
 """
 
-import argparse
-import time
-from concurrent.futures import ThreadPoolExecutor
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from command import ROOT, evaluate, marl_run
+from command import each_row, evaluate, marl_run, read_arguments
 
 
 class Check(NamedTuple):
@@ -94,21 +90,8 @@ def measure(task: str, seed: int, folder: Path) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", default=list(TASKS), help=", ".join(TASKS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--jobs", type=int, default=2, help="runs at a time")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.tasks) - set(TASKS):
-        parser.error(f"there is no task {unknown.pop()}; choose from {', '.join(TASKS)}")
-    folder = ROOT / "outputs" / time.strftime("learning_%Y%m%d-%H%M%S")
-    with ThreadPoolExecutor(arguments.jobs) as pool:
-        runs = [
-            pool.submit(measure, task, seed, folder / f"{task}_seed-{seed}")
-            for task, seed in product(arguments.tasks, arguments.seeds)
-        ]
-        for run in runs:
-            print(run.result(), flush=True)
+    for _, findings in each_row(measure, read_arguments(__doc__, TASKS)):
+        print(*findings, sep="\n", flush=True)
 
 
 if __name__ == "__main__":

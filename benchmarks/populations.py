@@ -5,18 +5,14 @@ python benchmarks/populations.py [ROW ...] [--seeds 0 1 2] [--jobs 2] [--folder 
 Finished runs in the folder are not trained again. It also draws the curves of NashConv there.
 """
 
-import argparse
 import csv
 import json
 import shlex
-import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from itertools import product
 from pathlib import Path
 from typing import Any
 
-from command import ROOT, UNSEEN, evaluate, marl_run
+from command import UNSEEN, each_row, evaluate, marl_run, read_arguments
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
@@ -100,22 +96,9 @@ def draw(folder: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", default=list(ROWS), help=", ".join(ROWS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--jobs", type=int, default=2, help="runs at a time")
-    fresh = ROOT / "outputs" / time.strftime("populations_%Y%m%d-%H%M%S")
-    parser.add_argument("--folder", type=lambda text: Path(text).resolve(), default=fresh)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.rows) - set(ROWS):
-        parser.error(f"there is no row {unknown.pop()}; choose from {', '.join(ROWS)}")
-    with ThreadPoolExecutor(arguments.jobs) as pool:
-        runs = [
-            pool.submit(measure, row, seed, arguments.folder / f"{row}_seed-{seed}")
-            for row, seed in product(arguments.rows, arguments.seeds)
-        ]
-        for run in runs:
-            print(run.result(), flush=True)
+    arguments = read_arguments(__doc__, ROWS)
+    for _, findings in each_row(measure, arguments):
+        print(*findings, sep="\n", flush=True)
     draw(arguments.folder)
     print(f"Curves: {arguments.folder / 'nash_conv.png'}")
 

@@ -5,17 +5,12 @@ python benchmarks/reproduce.py [ROW ...] [--seeds 0 1 2] [--jobs 2] [--folder DI
 Runs that have finished in the folder are not repeated, and broken ones are resumed.
 """
 
-import argparse
-import json
 import shlex
 import statistics
-import time
-from concurrent.futures import ThreadPoolExecutor
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from command import ROOT, evaluate, marl_run
+from command import curve, each_row, evaluate, marl_run, read_arguments
 from matplotlib.figure import Figure
 
 
@@ -59,7 +54,8 @@ ROWS = {
 }
 
 
-def measure(row: Row, seed: int, folder: Path) -> Result:
+def measure(name: str, seed: int, folder: Path) -> Result:
+    row = ROWS[name]
     line, taught = f"{row.line} seed={seed}", None
     episodes = f"flow.test_episodes={row.episodes} flow.envs=100"
     if row.teacher:
@@ -71,11 +67,9 @@ def measure(row: Row, seed: int, folder: Path) -> Result:
     if row.teacher:
         same = evaluate(folder / "train", f"{episodes} team@red=scripted", seed, folder / "teacher")
         taught = same["red"]["test"][row.figure]
-    points = map(json.loads, (folder / "train" / "metrics.jsonl").read_text().splitlines())
-    tag = f"test/red/{row.figure}"
-    curve = {point["steps"]: point[tag] for point in points if tag in point}
+    tests = curve(folder / "train", f"test/red/{row.figure}")
     value = tested["red"]["test"][row.figure]
-    return Result(value, trained["steps"], trained["seconds"], curve, taught)
+    return Result(value, trained["steps"], trained["seconds"], tests, taught)
 
 
 def in_table(name: str, results: list[Result]) -> str:
@@ -110,27 +104,14 @@ def draw(results: dict[str, list[Result]], path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", default=list(ROWS), help=", ".join(ROWS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--jobs", type=int, default=2, help="runs at a time")
-    fresh = ROOT / "outputs" / time.strftime("reproduce_%Y%m%d-%H%M%S")
-    parser.add_argument("--folder", type=lambda text: Path(text).resolve(), default=fresh)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.rows) - set(ROWS):
-        parser.error(f"there is no row {unknown.pop()}; choose from {', '.join(ROWS)}")
-    folder, seeds, results = arguments.folder, arguments.seeds, {}
+    arguments, results = read_arguments(__doc__, ROWS), {}
+    folder, seeds = arguments.folder, arguments.seeds
     print(f"Runs go to {folder}\n")
     print(f"| Run | Steps | Longest time | Seeds {str(seeds)[1:-1]} | Mean | Goal | Reference |")
     print("|---" * 7 + "|", flush=True)
-    with ThreadPoolExecutor(arguments.jobs) as pool:
-        runs = {
-            (name, seed): pool.submit(measure, ROWS[name], seed, folder / f"{name}_seed-{seed}")
-            for name, seed in product(arguments.rows, seeds)
-        }
-        for name in arguments.rows:
-            results[name] = [runs[name, seed].result() for seed in seeds]
-            print(in_table(name, results[name]), flush=True)
+    for name, own in each_row(measure, arguments):
+        results[name] = own
+        print(in_table(name, own), flush=True)
     draw(results, folder / "curves.png")
     print(f"\nCurves: {folder / 'curves.png'}")
 

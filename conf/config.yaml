@@ -13,6 +13,7 @@ defaults:
   - optional tuned@blue: ${env}/${team@blue}
   - optional tuned@green: ${env}/${team@green}
   - optional tuned@yellow: ${env}/${team@yellow}
+  - optional tuned_flow/any@flow: ${team}/${flow}
   - optional tuned_flow@flow: ${env}/${team}/${flow}
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

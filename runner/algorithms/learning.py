@@ -124,8 +124,11 @@ class LearningTeam(NeuralTeam[P]):
 
     def __init__(self, context: Context, params: P, critic: Scope = "local") -> None:
         super().__init__(context, params, critic)
-        books = JointBooks if critic == "joint" else Books
-        self.books = books(context.spec, context.copies, params.discount_per == "tick")
+        self.books = self.make_books(context.copies)
+
+    def make_books(self, copies: int) -> Books | JointBooks:
+        books = JointBooks if self.senses.critic == "joint" else Books
+        return books(self.context.spec, copies, self.params.discount_per == "tick")
 
     def observe(self, outcome: Outcome) -> None:
         if self.learner is not None:

@@ -12,7 +12,7 @@ from runner.core.protocols import Choice, Mode
 from runner.core.trees import Array, Tree, every, gather, some, tree_map
 from runner.core.view import View
 from runner.data.senses import Chosen, Seen, Senses
-from runner.nets.devices import tensors
+from runner.nets.devices import in_numpy, tensors
 from runner.nets.distribution import Table
 from runner.nets.network import Network
 
@@ -43,7 +43,7 @@ class Actor(nn.Module, ABC):
         """`step`, from and to numpy."""
         with torch.inference_mode():
             seen, whose = tensors((seen._replace(state=None), agent), device)
-            return tree_map(_array, self.step(seen, whose, rng, mode))
+            return tree_map(in_numpy, self.step(seen, whose, rng, mode))
 
     def step(
         self, seen: Seen, agent: Tensor, rng: np.random.Generator, mode: Mode
@@ -128,7 +128,7 @@ class NeuralPolicy(nn.Module):
             actor, rows = self.actors[index], tensors(seen, self.device)
             agent = self.agents(index, np.arange(len(seen.obs.features)))
             flat = actor.probabilities(actor.outputs(rows, agent)[0], rows.legal, agent, mode)
-            parts.append(_array(flat).reshape(copies, len(flat) // copies, flat.shape[1]))
+            parts.append(in_numpy(flat).reshape(copies, len(flat) // copies, flat.shape[1]))
         return self.spec.join(parts)
 
     def agents(self, index: int, lane: Array) -> Tensor:
@@ -139,10 +139,6 @@ class NeuralPolicy(nn.Module):
 @lru_cache(maxsize=64)
 def _agents(lanes: int, agents: int) -> Array:
     return np.arange(lanes) % agents
-
-
-def _array(tensor: Tensor) -> Array:
-    return tensor.cpu().numpy()
 
 
 def _spread(acts: Array, lanes: Array, values: Array) -> Array:

@@ -29,6 +29,7 @@ from runner.core.spec import Group
 from runner.core.trees import Array, Tree, gather, some
 from runner.core.view import View
 from runner.data.books import Acted
+from runner.data.replay import Replay
 from runner.data.reservoir import Reservoir
 from runner.data.senses import Chosen, Seen
 from runner.nets.devices import tensors
@@ -110,6 +111,9 @@ class NFSP(QLearning):
     def learn(self, clock: Clock) -> list[Figures]:
         """The average takes a step for each of the response's."""
         return [{**figures, **self._imitate(clock)} for figures in super().learn(clock)]
+
+    def update(self, replays: Sequence[Replay | None], clock: Clock) -> Figures:
+        return {**super().update(replays, clock), **self._imitate(clock)}
 
     def policy(self) -> NeuralPolicy:
         return deepcopy(self.average, memo={id(self.live.spec): self.live.spec})

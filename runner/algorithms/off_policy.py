@@ -95,6 +95,11 @@ class OffPolicyTeam(LearningTeam[P]):
             closed = witness(outcome.others[name], self.params.gamma(self.context.clock))
             self.learner.add(closed, ticks=0, source=place)
 
+    def update(self, replays: Sequence[Replay | None], clock: Clock) -> Figures:
+        """One update, from its learner's replays or others like them. Empty ones are left out."""
+        assert isinstance(self.learner, OffPolicyLearner)
+        return self.learner.update(replays, clock)
+
     def _read_recording(self) -> None:
         params, context, learner = self.params, self.context, self.learner
         if params.recording is None or not isinstance(learner, OffPolicyLearner):
@@ -129,7 +134,9 @@ class OffPolicyLearner(ABC):
         self.policy, self.rng, self.params = team.live, team.context.rng, team.params
         params, self.joint = team.params, team.senses.critic == "joint"
         sizes = zip(self.policy.spec.groups, team.decision_bytes(), strict=True)
-        row = sum(size * (len(group.agents) if self.joint else 1) for group, size in sizes)
+        self.row_bytes = row = sum(
+            size * (len(group.agents) if self.joint else 1) for group, size in sizes
+        )
         if params.replay != "auto":
             check_fits(params.replay * row, room(team.context.device), "replay")
         check_fits(params.batch * row, room(team.context.device), "batch")
@@ -153,9 +160,9 @@ class OffPolicyLearner(ABC):
     def step(self, batches: Sequence[Batch], clock: Clock) -> tuple[Figures, list[Tensor]]:
         """Make one update. Returns its figures, and the errors `[N, ...]` for each batch."""
 
-    def empty_replay(self) -> Replay:
+    def empty_replay(self, capacity: int | None = None) -> Replay:
         place = partial(stow, device=self.policy.device)
-        return Replay(self.params.replay, self.params.priority, place)
+        return Replay(capacity or self.params.replay, self.params.priority, place)
 
     def measure(self, groups: Mapping[int, Any], scene: Scene) -> None:
         """Add new decisions to the input statistics. `groups` has the `Seen` of each in `scene`."""
@@ -170,11 +177,11 @@ class OffPolicyLearner(ABC):
                 replay.add(closed, source)
 
     def learn(self, clock: Clock) -> list[Figures]:
-        least = max(self.params.warmup, 1)
-        ready = [index for index, replay in enumerate(self.replays) if replay.added >= least]
-        return [self._update(ready, own) for own in self.pace.due(clock, bool(ready))]
+        warm = [own if own.added >= self.params.warmup else None for own in self.replays]
+        return [self.update(warm, own) for own in self.pace.due(clock, any(warm))]
 
-    def _update(self, ready: list[int], clock: Clock) -> Figures:
+    def update(self, replays: Sequence[Replay | None], clock: Clock) -> Figures:
+        ready = {index: replay for index, replay in enumerate(replays) if replay}
         params, every = self.params, self.params.target_every
         if self.updates % (every * math.ceil(MEASURE_EVERY / every)) == 0:
             self._measure_new()
@@ -185,12 +192,12 @@ class OffPolicyLearner(ABC):
                 )
         self.updates += 1
         correction = params.priority_correction(clock)
-        batches = [self.sample(self.replays[i], i, correction, self.rng) for i in ready]
+        batches = [self.sample(own, i, correction, self.rng) for i, own in ready.items()]
         figures, errors = self.step(batches, clock)
         if params.priority:
-            for index, batch, error in zip(ready, batches, errors, strict=True):
+            for replay, batch, error in zip(ready.values(), batches, errors, strict=True):
                 size = error.detach().abs().reshape(len(error), -1).mean(1)
-                self.replays[index].prioritize(batch.rows, size.cpu().numpy())
+                replay.prioritize(batch.rows, size.cpu().numpy())
         return {**figures, "lr": params.lr(clock)}
 
     def _measure_new(self) -> None:

@@ -40,7 +40,7 @@ def help_text(loader: ConfigLoader) -> str:
             initial_indent=f"  {'+' * (group == 'experiment') + group + '=':<13}",
             subsequent_indent=" " * 15,
         )
-        for group in ("env", "team", "flow", "schedule", "solver", "experiment")
+        for group in ("env", "team", "flow", "schedule", "dynamics", "solver", "experiment")
     ]
     examples = [f"  # {purpose}\n  {command}" for command, purpose in EXAMPLES.items()]
     sections = [

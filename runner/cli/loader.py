@@ -20,7 +20,7 @@ from runner.cli.naming import label
 from runner.core.options import GameOptions, TeamOptions
 from runner.storage.policies import find_policy, stored_at
 
-TUNED = ("tuned", "tuned_flow")
+TUNED = ("tuned", "tuned_flow", "tuned_flow/any")
 PLAYING = {"flow=evaluate", "flow=tournament"}  # the game of what they load, unless told otherwise
 KIND_KEYS = ("schedule", "algorithm")  # the keys that say what an option is
 

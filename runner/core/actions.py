@@ -44,16 +44,27 @@ class ActionCodec(Layout):
 
     def decode(self, picks: Array, levels: Array) -> Tree:
         """Actions of the space. Levels beyond a bound are clipped to it."""
+        return self.assemble(picks, self.in_units(levels) if self.levels else levels)
+
+    def in_units(self, levels: Array) -> Array:
+        """The Boxes' elements that levels stand for, within their bounds or not."""
+        return self._middle + self._reach * levels
+
+    def as_levels(self, elements: Array) -> Array:
+        return (elements - self._middle) / np.where(self._reach > 0, self._reach, 1)
+
+    def assemble(self, picks: Array, elements: Array) -> Tree:
+        """Like `decode`, from the Boxes' elements in their own units."""
         lead = picks.shape[:-1]
         if self.levels:
-            levels = np.clip(self._middle + self._reach * levels, self.low, self.high)
+            elements = np.clip(elements, self.low, self.high)
         values, picked, levelled = [], 0, 0
         for leaf in self.leaves:
             if leaf.discrete:
                 value = picks[..., picked : picked + leaf.size] + leaf.low.ravel()
                 picked += leaf.size
             else:
-                value = levels[..., levelled : levelled + leaf.size]
+                value = elements[..., levelled : levelled + leaf.size]
                 value = value if leaf.dtype.kind == "f" else np.rint(value)
                 levelled += leaf.size
             values.append(value.reshape(lead + leaf.shape).astype(leaf.dtype, copy=False))
@@ -61,6 +72,11 @@ class ActionCodec(Layout):
 
     def encode(self, actions: Tree, rows: int) -> tuple[Array, Array]:
         """The inverse of `decode`: picks `[rows, D]` and levels `[rows, C]`."""
+        picks, elements = self.split(actions, rows)
+        return picks, self.as_levels(elements).astype(np.float32)
+
+    def split(self, actions: Tree, rows: int) -> tuple[Array, Array]:
+        """The inverse of `assemble`."""
         values = [
             value.reshape(rows, *leaf.shape)
             for leaf, value in zip(self.leaves, self.flatten(actions), strict=True)
@@ -70,9 +86,7 @@ class ActionCodec(Layout):
             for leaf, value in zip(self.leaves, values, strict=True)
             if not leaf.discrete
         ]
-        levels = np.concatenate([np.zeros((rows, 0)), *boxes], 1) - self._middle
-        levels /= np.where(self._reach > 0, self._reach, 1)
-        return self.picks(values, (rows,)), levels.astype(np.float32)
+        return self.picks(values, (rows,)), np.concatenate([np.zeros((rows, 0)), *boxes], 1)
 
     def one_hot(self, picks: Array) -> Array:
         """`[..., K]`: set at the choices that `picks[..., D]` make."""

@@ -23,14 +23,18 @@ class Trigger:
         self.passed = 0  # marks that are behind us
 
     def due(self, count: float) -> bool:
+        return self.times(count) > 0
+
+    def times(self, count: float) -> int:
+        """How many marks were passed since the last call. The first time, it is one at most."""
         if not self.every:
-            return False
+            return 0
         # The slack keeps 0.3 / 0.1 from counting as less than 3.
         reached = math.floor((count - self.after) / self.every + 1e-9) + 1
         if reached <= self.passed:
-            return False
-        self.passed = reached
-        return True
+            return 0
+        before, self.passed = self.passed, reached
+        return reached - before if before else 1
 
 
 class Pace:

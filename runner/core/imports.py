@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from runner.core.errors import InputError, did_you_mean, suggest
+from runner.core.trees import tree_leaves
 
 # Packages that an extra of this distribution installs.
 EXTRAS = dict.fromkeys(["mpe2", "pygame", "lbforaging", "rware", "pyspiel"], "envs")
@@ -36,12 +37,17 @@ def anchored(reference: str) -> str:
     return f"{_file(module) if module.endswith('.py') else module}->{match['name']}"
 
 
-def with_files_anchored(values: Mapping[str, Any]) -> dict[str, Any]:
+def with_files_anchored(values: Any) -> Any:
     """Parameters that mean the same in any working folder."""
-    return {
-        name: anchored(value) if isinstance(value, str) and _FILE.search(value) else value
-        for name, value in values.items()
-    }
+    if isinstance(values, Mapping):
+        return {name: with_files_anchored(value) for name, value in values.items()}
+    return anchored(values) if isinstance(values, str) and _FILE.search(values) else values
+
+
+def is_built_in(*values: Any) -> bool:
+    """Whether these references, and all among these parameters, are to this package's code."""
+    references = (own for own in tree_leaves(values) if isinstance(own, str) and is_reference(own))
+    return all(own.startswith("runner.") for own in references)
 
 
 def resolve(reference: object, key: str) -> Any:

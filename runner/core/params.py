@@ -4,8 +4,8 @@ import dataclasses
 import inspect
 import json
 import typing
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from types import NoneType
 from typing import Annotated, Any, TypeAlias, TypeVar
@@ -67,9 +67,15 @@ def is_schedule(value: object) -> bool:
 
 
 def schedules_in(section: Section) -> dict[str, Schedule]:
-    """The values of the section that are given as schedules."""
-    found = {name: value for name, value in section.values.items() if is_schedule(value)}
-    return {name: _schedule(value, float, section.key_of(name)) for name, value in found.items()}
+    """The values of the section that are given as schedules. Nested ones are `outer/name`."""
+    found = {}
+    for name, value in section.values.items():
+        if is_schedule(value):
+            found[name] = _schedule(value, float, section.key_of(name))
+        elif isinstance(value, Mapping) and "algorithm" in value:
+            inner = schedules_in(Section(section.key_of(name), value))
+            found |= {f"{name}/{own}": schedule for own, schedule in inner.items()}
+    return found
 
 
 def build(factory: Callable[..., T], section: Section, **offered: object) -> T:
@@ -81,13 +87,20 @@ def build(factory: Callable[..., T], section: Section, **offered: object) -> T:
     parameters = _parameters(factory)
     arguments = {name: value for name, value in offered.items() if name in parameters}
     holder = parameters["params"].annotation if "params" in parameters else None
-    try:
+    with placing(section):
         if isinstance(holder, type) and dataclasses.is_dataclass(holder):
             arguments["params"] = build(holder, section)
         else:
             wanted = {name: p for name, p in parameters.items() if name not in offered}
             arguments |= _arguments(wanted, section, list(offered))
         return factory(**arguments)
+
+
+@contextmanager
+def placing(section: Section) -> Iterator[None]:
+    """Give a `ParamError` that is raised inside its whole key and its value."""
+    try:
+        yield
     except ParamError as error:
         value = f"={show(section.values[error.name])}" if error.name in section.values else ""
         raise error.placed(section.key_of(error.name), value) from None

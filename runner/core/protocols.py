@@ -51,6 +51,7 @@ class Team(Protocol):
       it can be stored, and tests play a frozen twin of it.
     - `policy()`: a frozen `Policy`, which then plays in tests.
     - `watches`: the names of other teams, whose moves in training it gets in `outcome.others`.
+    - `counts`: running totals by name, which are logged as they stand.
     - `reads_state = False`, if it never looks at `view.state`.
     """
 

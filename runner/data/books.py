@@ -61,7 +61,7 @@ class Play(NamedTuple):
     others: Tree = None  # [N, F]
 
 
-class JointBooks:
+class TeamBooks:
     """The copy is the lane: the team decides whenever any of its agents acts, until all have ended.
 
     A decision has a reward for each of the W agents, group after group.
@@ -77,16 +77,13 @@ class JointBooks:
         # Where an agent has just been truncated. Its value is bootstrapped there, or never.
         self.cut = np.zeros(copies, bool)
 
-    def book(
-        self, acted: Acted, outcome: Outcome, after: Sequence[Seen], gamma: float
-    ) -> list[Decisions | None]:
-        view, going = acted.view, ~(acted.view.alive | acted.view.first[:, None])
+    def begin(self, view: View) -> None:
+        """Call this before each tick."""
+        going = ~(view.alive | view.first[:, None])
         self.terminated, self.stopped = self.terminated & going, self.stopped & going
-        scene, chosen = self._scene(view, acted.seen), list(map(self._by_copy, acted.chosen))
-        strayed = np.concatenate([own.strayed for own in chosen], 1) & view.acts[:, self.order]
-        play = Play(chosen, strayed.any(1) | self.cut, acted.others)
-        self.ledger.open(_any(view.acts), scene, play)
 
+    def as_one(self, outcome: Outcome) -> Outcome:
+        """The outcome of each tick, as the ledger takes it."""
         self.terminated |= outcome.terminated
         self.stopped |= outcome.terminated | outcome.truncated
         view, ends = outcome.view, ~_any(~self.stopped)
@@ -94,8 +91,22 @@ class JointBooks:
         acts = view.acts & (ends[:, None] | ~outcome.truncated)
         team = replace(view, acts=_any(acts), alive=_any(view.alive))
         # The ledger bootstraps a truncation only if someone is alive, so it needs no other flag.
-        joint = Outcome(team, outcome.reward[:, self.order], ends & ~ends, ends, outcome.done)
-        return [self.ledger.close(joint, self._scene(view, after), gamma)]
+        return Outcome(team, outcome.reward[:, self.order], ends & ~ends, ends, outcome.done)
+
+
+class JointBooks(TeamBooks):
+    """Its decisions go by a `Scene`, and choose a `Play`."""
+
+    def book(
+        self, acted: Acted, outcome: Outcome, after: Sequence[Seen], gamma: float
+    ) -> list[Decisions | None]:
+        self.begin(view := acted.view)
+        scene, chosen = self._scene(view, acted.seen), list(map(self._by_copy, acted.chosen))
+        strayed = np.concatenate([own.strayed for own in chosen], 1) & view.acts[:, self.order]
+        play = Play(chosen, strayed.any(1) | self.cut, acted.others)
+        self.ledger.open(_any(view.acts), scene, play)
+        joint = self.as_one(outcome)
+        return [self.ledger.close(joint, self._scene(outcome.view, after), gamma)]
 
     def _scene(self, view: View, seen: Sequence[Seen]) -> Scene:
         groups = [

@@ -18,7 +18,7 @@ from runner.hosts.inline import InlineHost
 from runner.hosts.protocol import Host
 from runner.hosts.stand_in import StandIn
 from runner.platform import Platform
-from runner.populations.mixture import Mixture, unmixed
+from runner.populations.mixture import Mixture
 from runner.storage.pools import Pool
 
 
@@ -57,9 +57,7 @@ class Court(StandIn):
                 recipe = replace(recipe, timeout=params.timeout)
                 rival = self.rivals[name] = InlineHost.start(recipe, copies, test=False)
                 rival.team.members = pool.members
-                classes = [own.algorithm for m in pool.members for _, own in unmixed(m)]
-                classes.append(arena.recipes[name].options.algorithm)
-                if not all(own.startswith("runner.") for own in classes):  # a user's may watch
+                if not arena.recipes[name].is_built_in(*pool.members):  # a user's may watch
                     rival.traits = rival.traits._replace(watches=tuple(recipe.others))
         self.hosts: dict[str, Host] = {name: self.rivals.get(name, learner) for name in pools}
         self.platform = Platform(

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,16 +16,15 @@ from runner.core.context import Context
 from runner.core.errors import InputError, RunError, RunnerError, suggest
 from runner.core.imports import anchored, with_files_anchored
 from runner.core.limits import UNGUARDED, time_limit
-from runner.core.params import build, schedules_in, show
+from runner.core.params import Section, build, schedules_in, show
 from runner.core.protocols import Event
 from runner.core.snapshot import PolicyTeam, Snapshot
-from runner.core.trees import Tree
+from runner.core.trees import Tree, flattened
 from runner.core.view import Outcome, View
 from runner.data.episodes import Means
 from runner.hosts.protocol import Traits
 from runner.hosts.recipe import Recipe
 from runner.hosts.shared_streams import SharedStreams
-from runner.populations.mixture import unmixed
 
 
 class InlineHost:
@@ -42,9 +41,7 @@ class InlineHost:
         self._schedules = schedules_in(recipe.params)
         self._actions: Tree = None
         # Only users' classes draw from the shared generators, and to swap them takes time.
-        played = [own.algorithm for _, own in unmixed(recipe.loaded)] if recipe.loaded else []
-        own = all(name.startswith("runner.") for name in (*played, recipe.options.algorithm))
-        self._streams = None if own else streams
+        self._streams = None if recipe.is_built_in() else streams
 
     @classmethod
     def start(cls, recipe: Recipe, copies: int, test: bool) -> "InlineHost":
@@ -69,17 +66,7 @@ class InlineHost:
                     f"{loaded.source}: {source} has no load_weights to take it with. To play a "
                     f"stored policy as it is, use team@{recipe.name}=saved."
                 )
-            for name in getattr(team, "structure", ()):
-                given, stored = (
-                    with_files_anchored(params.values).get(name),
-                    loaded.params.get(name),
-                )
-                if given != stored and name in loaded.params:
-                    key = params.key_of(name)
-                    raise InputError(
-                        f"{key}={show(given)} does not fit the weights of {loaded.source}. "
-                        f"Set {key}={show(stored)}, as when they were learned."
-                    )
+            _check_structure(getattr(team, "structure", ()), params, loaded)
             loaded.load_into(team, recipe.spec)
         return cls(recipe, context, team, streams)
 
@@ -131,6 +118,7 @@ class InlineHost:
         self._set(clock)
         figures = self._means.drain()
         figures |= {name: at(self.context.clock) for name, at in self._schedules.items()}
+        figures |= getattr(self.team, "counts", {})
         return figures | ({"updates": self.updates} if self.traits.learns else {})
 
     def snapshot(self) -> Snapshot | None:
@@ -199,6 +187,18 @@ class InlineHost:
         while self.context.logged:
             self._means.add(*self.context.logged.pop())
         return result
+
+
+def _check_structure(names: Iterable[str], params: Section, loaded: Snapshot) -> None:
+    """The named parameters must be as they were when the weights were learned."""
+    now, then = flattened(with_files_anchored(params.values)), flattened(loaded.params)
+    for name, stored in then.items():
+        if now.get(name) != stored and any(f"{name}.".startswith(f"{own}.") for own in names):
+            key = params.key_of(name)
+            raise InputError(
+                f"{key}={show(now.get(name))} does not fit the weights of {loaded.source}. "
+                f"Set {key}={show(stored)}, as when they were learned."
+            )
 
 
 def _traits(recipe: Recipe, context: Context, team: Any) -> Traits:

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner.core.context import Context
-from runner.core.imports import resolve
+from runner.core.imports import is_built_in, resolve
 from runner.core.options import TeamOptions
 from runner.core.params import Section
 from runner.core.protocols import TestMode
 from runner.core.seeds import stream
 from runner.core.snapshot import Snapshot
 from runner.core.spec import Spec
-from runner.populations.mixture import MIXTURE
+from runner.populations.mixture import MIXTURE, unmixed
 
 SAVED = "runner.algorithms.saved->Saved"
 
@@ -38,6 +38,12 @@ class Recipe:
     @property
     def test_mode(self) -> TestMode:
         return self.options.test_mode or (self.loaded.test_mode if self.loaded else "greedy")
+
+    def is_built_in(self, *played: Snapshot) -> bool:
+        """Whether it runs no code of a user's, nor do those policies."""
+        snapshots = [*played, *filter(None, [self.loaded])]
+        members = [(own.algorithm, own.params) for one in snapshots for _, own in unmixed(one)]
+        return is_built_in(self.options.algorithm, dict(self.params.values), members)
 
     def frozen(self, snapshot: Snapshot) -> "Recipe":
         """This team, played by that policy."""

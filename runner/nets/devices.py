@@ -5,16 +5,21 @@ from functools import partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from runner.core.limits import memory
 from runner.core.protocols import Decisions
-from runner.core.trees import Tree, tree_map
+from runner.core.trees import Array, Tree, tree_map
 
 
 def tensors(arrays: Tree, device: str) -> Tree:
     """Tensors that are there already stay as they are."""
     move = torch.as_tensor if device == "cpu" else partial(torch.as_tensor, device=device)
     return tree_map(move, arrays)
+
+
+def in_numpy(tensor: Tensor) -> Array:
+    return tensor.cpu().numpy()
 
 
 def stow(decisions: Decisions, device: str) -> Decisions:

@@ -10,6 +10,8 @@ NEEDS = {
     "env=pettingzoo": "env.id=mpe2.simple_tag_v4",
     "env=openspiel": "env.id=pig",
     "env=vmas": "env.id=balance",
+    "team=lqr": "env=linear",
+    "team=ilqr": "env=linear",
     "team=bc": "team.learn=false",
     "team=scripted": "env=courier",
     "team=custom": "team.algorithm=runner.algorithms.scripted:Random",
@@ -37,9 +39,8 @@ def test_every_option_builds(choice):
 )
 def test_every_tuned_file_is_taken_and_named(game, team, flow):
     files = [str(path) for path in TUNED if path.parts[1:] in ((game, team), (game, team, flow))]
-    line = (
-        f"env={game} team={team} flow={flow} {NEEDS.get(f'team={team}', '')} flow.test_episodes=0"
-    )
+    line = f"env={game.replace('any', 'linear')} team={team} flow={flow} flow.test_episodes=0"
+    line += " team.learn=false" * (team == "bc")
     assert set(files) <= set(run(f"{line} flow.envs=2 flow.steps=2").summary["tuned"])
 
 

@@ -15,6 +15,7 @@ import yaml
 
 from runner.cli.main import main
 from runner.core.imports import resolve
+from runner.core.trees import flattened
 from runner.flows.experiment import Experiment
 from runner.storage.run_folder import RunFolder
 
@@ -163,7 +164,8 @@ def _learns(option):
     return algorithm != "???" and hasattr(resolve(algorithm, "team"), "learn")
 
 
-LEARNERS = [option for option in options("team") if _learns(option)]
+MODEL_BASED = [option for option in options("team") if "model" in defaults(option)]
+LEARNERS = [option for option in options("team") if _learns(option) and option not in MODEL_BASED]
 REWARDED = [option for option in LEARNERS if "gamma" in defaults(option)]  # the others imitate
 # For what variants share: a few that take all paths between them, and one of any other class.
 _VARIED = ["mappo", "qmix", "maddpg", "sac"]
@@ -178,6 +180,12 @@ def eager(learner, team="team"):
     soon |= {"epsilon": 0.4} if "anticipation" in keys else {}
     soon |= {"test_mode": "greedy"} if keys["test_mode"] else {}
     soon |= {"target_every": 10} if keys.get("tau") == 1 else {"tau": 0.1}
+    if learner in MODEL_BASED:
+        soon |= {"fit_every": 70, "test_model_every": 50, "horizon": 3, "candidates": 8}
+        soon |= {"rollouts": 8, "imagined_updates": 1, "real_every": 20, "max_updates": 2}
+        soon |= {"model.updates": 4, "model.hidden": [8], "model.holdout": 0.3, "check_steps": 2}
+        soon |= {"iterations": 2, "learner.rollout": 4, "learner.batch": 16}
+        keys = flattened(keys)
     choice = "team" if team == "team" else f"team@{team}"
     changes = [f"{team}.{key}={value}" for key, value in soon.items() if key in keys]
     return " ".join([f"{choice}={learner}", *changes])

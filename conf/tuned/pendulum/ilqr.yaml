@@ -1,0 +1,2 @@
+model: {algorithm: runner.planning.pendulum->Pendulum}
+horizon: 30

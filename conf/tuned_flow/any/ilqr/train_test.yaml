@@ -1,0 +1,1 @@
+defaults: [/tuned_flow/any/mpc/train_test@_here_]

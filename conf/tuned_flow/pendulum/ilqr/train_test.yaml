@@ -1,0 +1,2 @@
+steps: 800
+test_every: 0

@@ -1,0 +1,73 @@
+"""Dyna (Sutton 1991): an off-policy learner also learns from what its model imagines.
+
+Rollouts are short and begin in real situations, so errors have little time to grow (Janner et al.
+2019). They go into a replay of their own.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from runner.algorithms.off_policy import OffPolicyTeam
+from runner.core.clock import Clock, Trigger
+from runner.core.context import Context
+from runner.core.limits import check_fits
+from runner.core.protocols import Figures
+from runner.core.ranges import Count, Whole
+from runner.core.trees import Tree
+from runner.core.view import Outcome, View
+from runner.nets.devices import room
+from runner.planning.imagination import ImaginingParams, ImaginingTeam
+
+
+@dataclass(frozen=True)
+class DynaParams(ImaginingParams):
+    horizon: Count
+    imagined_replay: Count
+    real_every: Whole
+    real_updates: Count
+    imagined_every: Whole
+    imagined_updates: Count
+
+
+class Dyna(ImaginingTeam[DynaParams]):
+    kept = (*ImaginingTeam.kept, "replays", "from_real", "from_imagined")
+    wraps = OffPolicyTeam, "a learner from replay, such as sac, td3, dqn or qmix"
+    inner: Any
+
+    def __init__(self, context: Context, params: DynaParams) -> None:
+        super().__init__(context, params)
+        self.label, self.watches = f"Dyna, {self.inner.label}", self.inner.watches
+        self.from_real = Trigger(params.warmup, params.real_every)
+        self.from_imagined = Trigger(params.warmup, params.imagined_every)
+        self.replays = []
+        if learner := self.inner.learner:
+            self.check_room(params.horizon)
+            size = params.imagined_replay
+            check_fits(size * learner.row_bytes, room(context.device), "imagined_replay")
+            self.replays = [learner.empty_replay(size) for _ in learner.replays]
+
+    def choose(self, view: View) -> Tree:
+        return self.inner.act(view)
+
+    def observe(self, outcome: Outcome) -> None:
+        super().observe(outcome)
+        self.inner.observe(outcome)
+
+    def learn(self, clock: Clock) -> list[Figures]:
+        params, sources = self.params, []
+        self.fit_if_due(clock)
+        self.test_if_due(clock)
+        if not len(self.experience.replay):
+            return []
+        real = self.from_real.times(clock.steps)
+        sources += [self.inner.learner.replays] * params.real_updates * real
+        for _ in range(self.from_imagined.times(clock.steps) if self.model.ready else 0):
+            for closed in self.imagine(params.horizon):
+                for replay, own in zip(self.replays, closed, strict=True):
+                    if own is not None:
+                        replay.add(own)
+            sources += [self.replays] * params.imagined_updates
+        return [
+            self.inner.update(replays, replace(clock, updates=clock.updates + done))
+            for done, replays in enumerate(own for own in sources if any(own))
+        ]
