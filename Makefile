@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: run test check bench reproduce install
+.PHONY: run test test-cluster check bench reproduce install
 
 run: $(READY)  ## train MAPPO chasers against a DQN prey
 	$(BIN)/marl-run env=tag team=mappo team@blue=dqn
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+test-cluster: $(READY)  ## on two Ray nodes in network namespaces; needs Linux and iproute2
+	$(BIN)/python -m tests.on_nodes.nodes -q $(ARGS)
 
 check: $(READY)  ## lint, format, types and layers
 	$(BIN)/ruff check .

@@ -21,6 +21,7 @@ defaults:
 seed: 0         # of everything that is random
 device: auto    # auto, cpu or cuda
 threads: auto   # of torch; auto: one, with the same results, and PPO also uses spare cores
+cluster: null   # HOST:PORT of a Ray head, or auto; null: Ray, if needed, runs on this machine alone
 
 hydra:
   output_subdir: null   # marl-run writes .hydra/ itself, once it knows that the folder is free

@@ -4,6 +4,7 @@ import sys
 import pytest
 from hypothesis import settings
 
+from runner.cluster import connection
 from runner.flows import run, training
 from tests.fakes import teams
 
@@ -23,6 +24,17 @@ def quick_endings(request, monkeypatch):
     if not request.node.get_closest_marker("whole_endings"):
         monkeypatch.setattr(run, "plot_curves", lambda folder: None)
         monkeypatch.setattr(training, "AUTO_BEST", 0)
+
+
+@pytest.fixture(autouse=True)
+def no_ray(monkeypatch):
+    """Ray is started only by the commands that `make test-cluster` runs in its namespaces."""
+
+    def start(*_, **__):
+        pytest.fail("This test would start Ray.")
+
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.setattr(connection, "_start", start)
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 # The keys of every model.
-reward: network         # network, local (agent by agent), quadratic, or module:function(x, u, next_x)
-termination: network    # learned by a network, or a module:function(x, u, next_x)
+# Where these are auto, a known model's own methods are taken, if it has them.
+reward: auto            # network, local (agent by agent), quadratic, or module:function(x, u, next_x)
+termination: auto       # network, or module:function(x, u, next_x)
 propagation: mean       # mean, or random: a member, its noise, choices and endings are drawn
 holdout: 0.1            # the share of the transitions that is kept to test it
 error_steps: 5          # decisions ahead at which its second error is measured

@@ -15,7 +15,7 @@ batch: 128              # decisions in an update
 updates_per_step: 0.125 # whatever the number of game copies
 target_every: 1         # updates between moves of the target networks
 tau: 0.01               # the share of the way to the online networks that they move; 1: a copy
-priority: 0.0           # decisions are drawn in proportion to their error to this power
+priority: auto          # decisions are drawn by their error to this power; auto: 0, or 0.6 if async
 priority_correction: 0.5  # how much of that bias the losses make up for, from 0 to 1
 recording: null         # recorded episodes that the replay starts from
 learn_from_others: false  # whether it also learns from the moves of teams that have its spaces

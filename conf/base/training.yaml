@@ -1,6 +1,7 @@
 # The keys of every flow that trains.
 envs: 16                # game copies; a step is one tick of one copy
 workers: 0              # processes that step the copies of an outside game; 0: the main one
+actors: 0               # Ray actors that share the copies, or play matches and oracles; 0: no Ray
 timeout: null           # seconds that one call of a team or the game may take
 align_episodes: false   # whether finished copies pause until all have finished
 

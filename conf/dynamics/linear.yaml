@@ -1,7 +1,6 @@
 # next x = A x + B u + c, for the team's joint observation x and action u.
 defaults: [/base/model@_here_, _self_]
 algorithm: runner.planning.linear->Linear
-reward: quadratic
 A: null                 # a list of rows; null: fitted by least squares, with B and c
 B: null
 Q: null                 # with R, the reward is -(x Q x + u R u), and is not learned

@@ -2,6 +2,7 @@
 loop: runner.flows.evaluate->Evaluate
 envs: 16                # game copies
 workers: 0              # processes that step the copies of an outside game; 0: the main one
+actors: 0               # Ray actors that share the episodes; 0: no Ray
 timeout: null           # seconds that one call of a team or the game may take
 record: false           # whether the episodes are stored, under recording/
 video: false            # whether an episode is filmed, under videos/

@@ -5,4 +5,5 @@ test_episodes: 100      # for each pair, from each seat
 test_mode: sample       # how all players act: sample or greedy
 envs: 16                # game copies
 workers: 0              # processes that step the copies of an outside game; 0: the main one
+actors: 0               # Ray actors that play the matches; 0: no Ray
 timeout: null           # seconds that one call of the game may take

@@ -5,6 +5,7 @@ defaults:
   - /dynamics@model: ensemble
   - _self_
 algorithm: runner.planning.dyna->Dyna
+test_mode: ${oc.select:.learner.test_mode,null}  # greedy or sample; as the learner has it
 
 real_every: 4           # real steps between rounds of learning from real decisions; 0: none
 real_updates: 1         # in such a round

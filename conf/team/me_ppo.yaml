@@ -5,6 +5,7 @@ defaults:
   - /dynamics@model: ensemble
   - _self_
 algorithm: runner.planning.me_ppo->MEPPO
+test_mode: ${oc.select:.learner.test_mode,null}  # greedy or sample; as the learner has it
 warmup: 1000
 fit_every: 1000
 test_model_every: 1000

@@ -15,6 +15,7 @@ from runner.data.books import Play, Scene
 from runner.data.chains import enough, follow, look_ahead, pack
 from runner.data.replay import Replay
 from runner.data.senses import Seen
+from runner.nets import replicas
 from runner.nets.devices import tensors
 
 
@@ -101,8 +102,9 @@ class Sampler(NamedTuple):
         """
         stored, device = replay.rows, self.policy.device
         assert stored is not None
-        chains = follow(replay.draw(self.size, rng), replay.successor, self.sequence or self.n_step)
-        chains = enough(chains, self.size) if self.sequence else chains
+        starts = replicas.share(replay.draw(self.size, rng))
+        chains = follow(starts, replay.successor, self.sequence or self.n_step)
+        chains = enough(chains, len(starts)) if self.sequence else chains
         # What follows a random action says nothing of the greedy policy (Watkins 1989).
         real = chains >= 0
         reward, discount, strayed = gather(
@@ -120,7 +122,7 @@ class Sampler(NamedTuple):
                 following = replay.successor[last]
                 next_others = stored.chosen.others[np.where(following < 0, last, following)]
             groups = list(range(len(chosen.groups)))
-            chosen = chosen._replace(groups=_flat(chosen.groups))
+            chosen = chosen._replace(groups=flat(chosen.groups))
         else:
             groups, chosen = [index], Play([chosen], None)
         seen, after = _forgetting(stored.seen), _forgetting(stored.next)
@@ -174,8 +176,8 @@ def scene_of(seen: Seen | Scene) -> Scene:
     """With a row for each agent of each decision."""
     if isinstance(seen, Seen):
         return Scene([seen], None, None)
-    return seen._replace(groups=_flat(seen.groups))
+    return seen._replace(groups=flat(seen.groups))
 
 
-def _flat(tree: Tree) -> Tree:
+def flat(tree: Tree) -> Tree:
     return tree_map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), tree)

@@ -24,6 +24,7 @@ from runner.core.spec import Group
 from runner.core.trees import Tree, take
 from runner.data.chains import enough, follow, pack
 from runner.data.rollout import Traces, concatenate
+from runner.nets import replicas
 from runner.nets.devices import stow, tensors
 from runner.nets.optimizer import Optimizer, gradients
 
@@ -71,7 +72,7 @@ class CloningLearner:
         self.memories: dict[int, Tree] = {}  # before each decision, as the network last had it
         self.pace = Pace(params.updates_per_step)
 
-    def add(self, decisions: Sequence[Decisions | None], ticks: int) -> None:
+    def add(self, decisions: Sequence[Decisions | None], ticks: float) -> None:
         for index, closed in enumerate(decisions):
             if closed is not None:
                 self.gathered.setdefault(index, []).append(closed._replace(next=None))
@@ -97,9 +98,9 @@ class CloningLearner:
     def _loss(self, index: int) -> Tensor:
         """-log p(action | what was seen)."""
         (stored, traces), params = self.data[index], self.params
-        starts = self.rng.integers(len(stored.lane), size=params.batch)
+        starts = replicas.share(self.rng.integers(len(stored.lane), size=params.batch))
         chains = follow(starts, traces.successor, params.sequence if params.recurrent else 1)
-        rows, sizes = pack(enough(chains, params.batch))
+        rows, sizes = pack(enough(chains, len(starts)))
         actor, agent = self.policy.actors[index], self.policy.agents(index, stored.lane[rows])
         given = stored.seen._replace(memory=self.memories[index]), stored.chosen
         seen, chosen = tensors(take(given, rows), self.policy.device)

@@ -1,6 +1,7 @@
 """A learning team is a policy, its ledgers, and a learner."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, fields
 from typing import Generic, Literal, TypeVar
@@ -13,7 +14,7 @@ from runner.core.clock import Clock
 from runner.core.context import Context
 from runner.core.errors import InputError
 from runner.core.observations import ObservationCodec
-from runner.core.protocols import Figures, Learner, Weights
+from runner.core.protocols import Decisions, Figures, Learner, Weights
 from runner.core.ranges import Count
 from runner.core.schedules import Coefficient, Rate
 from runner.core.spec import Group
@@ -51,6 +52,7 @@ class NeuralTeam(ABC, Generic[N]):
     structure = tuple(field.name for field in fields(NetworkParams))
 
     kept: tuple[str, ...] = ("networks", "learner", "memory")
+    rollout = 0  # ticks between its updates, if it learns from the latest decisions alone
 
     def __init__(self, context: Context, params: N, critic: Scope = "local") -> None:
         self.context, self.params = context, params
@@ -62,7 +64,9 @@ class NeuralTeam(ABC, Generic[N]):
             share_across([actor.network for actor in actors], params)
             self.live = NeuralPolicy(Senses(spec, params.image_side), actors, context.device)
             self.networks = nn.ModuleDict({"policy": self.live})
-            self.learner = self.make_learner() if context.learn else None
+            self.learner: Learner | None = context.role.collector
+            if context.learn and self.learner is None:
+                self.learner = self.make_learner()
         self.memory: Tree = None
         self._sensed: tuple[View, list[Seen]] | None = None
 
@@ -80,6 +84,19 @@ class NeuralTeam(ABC, Generic[N]):
 
     def learn(self, clock: Clock) -> list[Figures]:
         return [] if self.learner is None else self.learner.learn(clock)
+
+    def absorb(self, decisions: Sequence[Decisions | None], ticks: float) -> None:
+        """Take the decisions of a twin on an actor. Their traces end with them."""
+        assert self.learner is not None
+        self.learner.add(decisions, ticks)
+
+    def acting_weights(self) -> Weights:
+        """Those that such a twin needs for `refresh`."""
+        acting = [name for name, own in self.networks.items() if isinstance(own, NeuralPolicy)]
+        return {k: v.copy() for k, v in self.weights().items() if k.partition(".")[0] in acting}
+
+    def refresh(self, weights: Weights) -> None:
+        self.networks.load_state_dict({k: torch.tensor(v) for k, v in weights.items()}, False)
 
     def policy(self) -> NeuralPolicy:
         return deepcopy(self.live, memo={id(self.live.spec): self.live.spec})

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from runner.algorithms.actor_critic import StochasticActor, StochasticParams
+from runner.algorithms.batches import flat, scene_of
 from runner.algorithms.learning import NeuralParams
 from runner.algorithms.neural import NeuralPolicy
 from runner.algorithms.q_learning import QLearning, QParams
@@ -22,7 +23,7 @@ from runner.core.clock import Clock
 from runner.core.context import Context
 from runner.core.limits import check_fits, memory
 from runner.core.observations import Encoded, ObservationCodec
-from runner.core.protocols import Figures
+from runner.core.protocols import Decisions, Figures
 from runner.core.ranges import Count
 from runner.core.schedules import Coefficient, Rate
 from runner.core.spec import Group
@@ -103,8 +104,8 @@ class NFSP(QLearning):
             lanes, best = responds.acts[:, group.index].ravel(), response[index]
             picks: Tree = np.where(lanes[:, None], best.picks, usual[index].picks)
             chosen.append(Chosen(picks, best.levels, strayed=best.strayed | ~lanes))
-            if context.learn:
-                self._keep(index, seen[index], picks, np.flatnonzero(~chosen[-1].strayed))
+            if context.learn and context.role.collector is None:
+                self._keep(index, np.arange(len(picks)), seen[index], chosen[-1])
         self.acted = Acted(view, seen, chosen)
         return self.live.decode(chosen)
 
@@ -118,11 +119,23 @@ class NFSP(QLearning):
     def policy(self) -> NeuralPolicy:
         return deepcopy(self.average, memo={id(self.live.spec): self.live.spec})
 
-    def _keep(self, index: int, seen: Seen, picks: Array, lanes: Array) -> None:
-        if len(lanes):
-            rows = gather((picks, seen._replace(state=None)), lanes)
-            agent = lanes % len(self.context.spec.groups[index].agents)
-            self.reservoirs[index].add((agent, *rows), self.context.rng)
+    def absorb(self, decisions: Sequence[Decisions | None], ticks: float) -> None:
+        super().absorb(decisions, ticks)
+        for index, own in enumerate(decisions):
+            if own is not None and isinstance(own.chosen, Chosen):
+                self._keep(index, own.lane, own.seen, own.chosen)
+            elif own is not None:  # joint decisions, which hold every group's
+                groups = zip(scene_of(own.seen).groups, flat(own.chosen.groups), strict=True)
+                for group, (seen, chosen) in enumerate(groups):
+                    chosen = chosen._replace(strayed=chosen.strayed | ~seen.acts)
+                    self._keep(group, np.arange(len(seen.acts)), seen._replace(acts=None), chosen)
+
+    def _keep(self, index: int, lane: Array, seen: Seen, chosen: Chosen) -> None:
+        """The response's greedy choices go into the reservoir."""
+        if len(greedy := np.flatnonzero(~chosen.strayed)):
+            agent = lane % len(self.context.spec.groups[index].agents)
+            rows = gather((agent, chosen.picks, seen._replace(state=None)), greedy)
+            self.reservoirs[index].add(rows, self.context.rng)
 
     def _imitate(self, clock: Clock) -> Figures:
         """A step down -log p(the response's action | what was seen)."""

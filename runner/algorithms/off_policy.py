@@ -21,7 +21,7 @@ from runner.core.errors import ParamError
 from runner.core.limits import check_fits
 from runner.core.protocols import Decisions, Figures, Weights
 from runner.core.ranges import Count, Fraction, Positive, Share, Whole
-from runner.core.schedules import Rate
+from runner.core.schedules import Power, Rate
 from runner.core.trees import Tree
 from runner.core.view import Outcome, View
 from runner.data.books import Scene
@@ -30,6 +30,7 @@ from runner.data.senses import Scope
 from runner.nets.devices import room, stow, tensors
 
 LATEST = Clock(2**62, 2**62, 2**62, budget=1.0)  # a stored policy explores as its schedules end
+AUTO_PRIORITY = 0.6  # with asynchronous actors (Horgan et al. 2018)
 MEASURE_EVERY = 100  # updates between refreshes of the input statistics, at least
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ class OffPolicyParams(LearningParams):
     updates_per_step: Positive
     target_every: Count
     tau: Share
-    priority: Fraction
+    priority: Fraction | Literal["auto"]
     priority_correction: Rate
     recording: str | None
     learn_from_others: bool
@@ -62,6 +63,9 @@ class OffPolicyTeam(LearningTeam[P]):
     def __init__(self, context: Context, params: P, critic: Scope) -> None:
         if params.learn_from_others:  # the game's state does not tell whose side a decision is on
             context.spec = replace(context.spec, state_space=None)
+        if context.role.greed != 1 and (epsilon := getattr(params, "epsilon", None)):
+            changes: Any = {"epsilon": Power(epsilon, context.role.greed)}
+            params = replace(params, **changes)
         super().__init__(context, params, critic)
         self.witnesses: dict[str, Witness] = {}
         self.watches: Sequence[str] = ()
@@ -91,9 +95,9 @@ class OffPolicyTeam(LearningTeam[P]):
     def observe(self, outcome: Outcome) -> None:
         super().observe(outcome)
         for place, (name, witness) in enumerate(self.witnesses.items(), 1):
-            assert isinstance(self.learner, OffPolicyLearner)
+            learner: Any = self.learner
             closed = witness(outcome.others[name], self.params.gamma(self.context.clock))
-            self.learner.add(closed, ticks=0, source=place)
+            learner.add(closed, ticks=0, source=place)
 
     def update(self, replays: Sequence[Replay | None], clock: Clock) -> Figures:
         """One update, from its learner's replays or others like them. Empty ones are left out."""
@@ -140,6 +144,8 @@ class OffPolicyLearner(ABC):
         if params.replay != "auto":
             check_fits(params.replay * row, room(team.context.device), "replay")
         check_fits(params.batch * row, room(team.context.device), "batch")
+        usual_priority = AUTO_PRIORITY * team.context.role.lagging
+        self.priority = usual_priority if params.priority == "auto" else params.priority
         count = 1 if self.joint else len(self.policy.actors)
         self.replays = [self.empty_replay() for _ in range(count)]
         sequence = params.sequence * params.recurrent
@@ -162,7 +168,7 @@ class OffPolicyLearner(ABC):
 
     def empty_replay(self, capacity: int | None = None) -> Replay:
         place = partial(stow, device=self.policy.device)
-        return Replay(capacity or self.params.replay, self.params.priority, place)
+        return Replay(capacity or self.params.replay, self.priority, place)
 
     def measure(self, groups: Mapping[int, Any], scene: Scene) -> None:
         """Add new decisions to the input statistics. `groups` has the `Seen` of each in `scene`."""
@@ -170,7 +176,7 @@ class OffPolicyLearner(ABC):
             features = seen.obs.features if seen.acts is None else seen.obs.features[seen.acts]
             self.policy.actors[index].network.normalizer.update(features)
 
-    def add(self, decisions: Sequence[Decisions | None], ticks: int, source: int = 0) -> None:
+    def add(self, decisions: Sequence[Decisions | None], ticks: float, source: int = 0) -> None:
         """Each `source` has lanes of its own."""
         for replay, closed in zip(self.replays, decisions, strict=True):
             if closed is not None:
@@ -194,7 +200,7 @@ class OffPolicyLearner(ABC):
         correction = params.priority_correction(clock)
         batches = [self.sample(own, i, correction, self.rng) for i, own in ready.items()]
         figures, errors = self.step(batches, clock)
-        if params.priority:
+        if self.priority:
             for replay, batch, error in zip(ready.values(), batches, errors, strict=True):
                 size = error.detach().abs().reshape(len(error), -1).mean(1)
                 replay.prioritize(batch.rows, size.cpu().numpy())

@@ -7,13 +7,14 @@ which their gradients are added do not depend on the cores.
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from torch import Tensor
 
 from runner.core.trees import Array, Tree, take, tree_map
 from runner.data.chains import longest_first, pack
+from runner.nets import replicas
 from runner.nets.devices import tensors
 from runner.nets.optimizer import Gradients, Optimizer, total
 from runner.nets.threads import in_turn, side_by_side
@@ -45,10 +46,17 @@ PieceSlope: TypeAlias = tuple[Gradients, Tree]  # of its share in a loss, and it
 class Passes:
     def __init__(self, device: str, images: Sequence[bool], threaded: bool) -> None:
         """`images`: for each group, whether its networks see any."""
-        self.device, self.threaded = device, threaded and device == "cpu"
-        self.run = side_by_side if self.threaded else in_turn
+        self.device, self._threaded = device, threaded and device == "cpu"
         size = PIECE if device == "cpu" else PIECE * ON_GPU
         self.sizes = [max(size // PER_IMAGE, 1) if own else size for own in images]
+
+    @property
+    def threaded(self) -> bool:
+        """Replicas must take their steps in one order."""
+        return self._threaded and not replicas.is_one_of_several()
+
+    def run(self, tasks: Sequence[Callable[[], Any]]) -> list[Any]:
+        return side_by_side(tasks) if self.threaded else in_turn(tasks)
 
     def deal(
         self, chains: Mapping[int, Array], minibatches: int, rng: np.random.Generator
@@ -59,7 +67,7 @@ class Passes:
             piles = _parts(rng.permutation(own.shape[1]), minibatches)
             for minibatch, pile in zip(dealt, piles, strict=False):
                 # Rows that are in order are gathered several times as fast.
-                minibatch += self._pieces(group, own.take(np.sort(pile), 1))
+                minibatch += self._pieces(group, own.take(np.sort(replicas.share(pile)), 1))
         return [minibatch for minibatch in dealt if minibatch]
 
     def descend(

@@ -14,7 +14,6 @@ from functools import partial
 from statistics import fmean
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -72,7 +71,7 @@ class PPO(LearningTeam[PPOParams]):
         super().__init__(context, params, params.critic)
         name = "A2C" if params.epochs == params.minibatches == 1 else "PPO"
         name = "MMD" if any(params.proximity.extremes()) else name
-        self.label = f"{name}, {params.critic} critic"
+        self.label, self.rollout = f"{name}, {params.critic} critic", params.rollout
 
     def make_actor(self, group: Group, codec: ObservationCodec) -> Actor:
         return StochasticActor(group, codec, self.params)
@@ -95,7 +94,7 @@ class PPO(LearningTeam[PPOParams]):
             critics.append(Critic(codecs, len(group.agents), memory, self.params))
         share_across([critic.network for critic in critics], self.params)
         self.networks["critics"] = nn.ModuleList(critics).to(self.context.device)
-        return PPOLearner(self.live, critics, self.params, self.context.rng)
+        return PPOLearner(self.live, critics, self.params, self.context)
 
 
 def clipped_objective(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
@@ -142,15 +141,16 @@ class PPOLearner:
         policy: NeuralPolicy,
         critics: Sequence[Critic],
         params: PPOParams,
-        rng: np.random.Generator,
+        context: Context,
     ) -> None:
-        self.policy, self.critics, self.params, self.rng = policy, critics, params, rng
+        self.policy, self.critics, self.params, self.rng = policy, critics, params, context.rng
+        self.lagging = context.role.lagging
         # Two, so that the critics' gradient cannot use up the actors' share of the clipped length.
         self.optimizers = [
             Optimizer(part.parameters()) for part in (policy, nn.ModuleList(critics))
         ]
-        self.gathered: deque[Sequence[Decisions | None]] = deque(maxlen=BACKLOG * params.rollout)
-        self.ticks = 0
+        self.gathered: deque[tuple[float, Sequence[Decisions | None]]] = deque()  # with their ticks
+        self.ticks = 0.0
         self.penalty = 1.0  # the weight of the KL divergence, if it has a target
         images = [bool(critic.network.images) for critic in critics]  # they see the actors' too
         # A user's module may keep state, or draw from the generator that all threads share.
@@ -162,16 +162,18 @@ class PPOLearner:
             self._owed.result()
             self._owed = None
 
-    def add(self, decisions: Sequence[Decisions | None], ticks: int) -> None:
-        self.gathered.append([own and stow(own, self.policy.device) for own in decisions])
+    def add(self, decisions: Sequence[Decisions | None], ticks: float) -> None:
+        self.gathered.append((ticks, [own and stow(own, self.policy.device) for own in decisions]))
         self.ticks += ticks
+        while self.ticks > BACKLOG * self.params.rollout and len(self.gathered) > 1:
+            self.ticks -= self.gathered.popleft()[0]
 
     def learn(self, clock: Clock) -> list[Figures]:
-        if self.ticks < self.params.rollout:
+        if self.ticks < self.params.rollout - 1e-6:  # actors bring fractions of ticks
             return []
         rollouts = {
             index: Rollout(closed, self.policy, index)
-            for index, of_group in enumerate(zip(*self.gathered, strict=True))
+            for index, of_group in enumerate(zip(*(own for _, own in self.gathered), strict=True))
             if (closed := [decisions for decisions in of_group if decisions is not None])
         }
         self.gathered.clear()
@@ -198,6 +200,8 @@ class PPOLearner:
             for own in rollouts.values():
                 own.prepare()
 
+        for own in rollouts.values() if self.lagging else ():
+            own.correct()
         # The first runs in this thread. In the critics' own, it would wait for itself.
         passes.run([appraise, deal])
         dealt = [minibatch for epoch in epochs for minibatch in epoch]

@@ -15,7 +15,7 @@ from runner.core.protocols import Decisions
 from runner.core.trees import Array, gather, take
 from runner.data.rollout import Traces
 from runner.data.senses import Seen
-from runner.nets.devices import joined, tensors
+from runner.nets.devices import in_numpy, joined, tensors
 
 
 class Lesson(NamedTuple):
@@ -39,6 +39,17 @@ class Rollout:
         self.chosen = tensors(joined(chosen, "cpu"), self.device)
         self.reward, self.discount, lanes = map(np.concatenate, (reward, discount, lane))
         self.agent, self.traces = policy.agents(group, lanes), Traces(lanes, np.concatenate(ends))
+        self.ratio: Array | None = None
+
+    @torch.no_grad()
+    def correct(self) -> None:
+        """For decisions of an earlier policy. PPO then clips around the present one."""
+        policy = self.actor(
+            self.actor.outputs(self.seen, self.agent)[0], self.seen.legal, self.agent
+        )
+        log_prob = policy.log_prob(self.chosen.picks, self.chosen.levels)
+        self.ratio = in_numpy((log_prob - self.chosen.log_prob).exp())
+        self.chosen = self.chosen._replace(log_prob=log_prob)
 
     def prepare(self) -> None:
         network = self.actor.network
@@ -59,7 +70,7 @@ class Rollout:
         critic.network.normalizer.update(sight.features)
 
         error = self.reward + self.discount * next_value - value
-        advantage = self.traces.advantages(error, self.discount, lam)
+        advantage = self.traces.advantages(error, self.discount, lam, self.ratio)
         target = tensors(advantage + value, self.device)[:, None]
         critic.values.update(target)
         unit = critic.values.scale.item()

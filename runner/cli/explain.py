@@ -13,9 +13,10 @@ from runner.core.errors import InputError, nearest, suggest
 from runner.core.teams import COLOURS
 
 COMPOSITION_ERRORS = (HydraException, OmegaConfBaseException, YAMLError, ValueError, OSError)
-PLUGINS = {
-    "hydra/launcher": ("joblib", "submitit_local", "submitit_slurm"),
-    "hydra/sweeper": ("optuna",),
+PLUGINS = {  # and the extras that install them
+    **{f"hydra/launcher/{own}": "sweep" for own in ("joblib", "submitit_local", "submitit_slurm")},
+    "hydra/sweeper/optuna": "sweep",
+    "hydra/launcher/ray": "ray",
 }
 
 
@@ -28,10 +29,10 @@ def explain(
         group, _, option = error.missing_cfg_file.rpartition("/")
         if not group:
             return InputError(f"There is no config {option}. Check --config-name and --config-dir.")
-        if option in PLUGINS.get(group, ()):
+        if extra := PLUGINS.get(error.missing_cfg_file):
             return InputError(
                 f"{group}={option} needs one of Hydra's plugins, which is not installed. In the "
-                'marl-run source folder, run: pip install ".[sweep]"'
+                f'marl-run source folder, run: pip install ".[{extra}]"'
             )
         line = next((o for o in overrides if o.endswith(f"={option}")), f"{group}={option}")
         hint = suggest(option, loader.get_group_options(group))

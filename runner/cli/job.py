@@ -40,6 +40,10 @@ def run_job(config: DictConfig) -> float | None:
         return experiment.start(folder)
 
 
+def is_on_ray(hydra: Any) -> bool:
+    return str(hydra.launcher._target_).endswith(".RayLauncher")
+
+
 def find_users_modules() -> None:
     # Last, so that a user's platform.py or random.py does not take the place of Python's own.
     if str(Path.cwd()) not in sys.path:
@@ -65,5 +69,5 @@ def build_experiment(config: DictConfig, hydra: Any) -> "Experiment":
     values = flattened(plain)
     for line in typed(hydra):
         settings.setdefault(key_of(line), values.get(key_of(line), line.partition("=")[2]))
-    composition = Composition(settings.get("env"), tuned, typed(hydra), settings)
+    composition = Composition(settings.get("env"), tuned, typed(hydra), settings, is_on_ray(hydra))
     return Experiment(plain, composition)

@@ -55,6 +55,12 @@ class Loader(ConfigLoaderImpl):
             known = name in self.get_group_options("env")
             config = compose([f"env={name}"] * known + overrides, origin["env"])
         choices = config.hydra.runtime.choices
+        if choices.get("flow") == "distributed" and choices.get(key := "tuned_flow@flow"):
+            # A preset cannot say in YAML that it takes the tuned settings of its flow.
+            line = f"{key}='{choices[key].removesuffix('distributed')}train_test'"
+            config = compose([line, *self._lines], self._game)
+            del config.hydra.overrides.task[0]
+            choices = config.hydra.runtime.choices
         for key, option in choices.items():
             if (group := key.split("@")[0]) in TUNED and f"{group}/{option}" not in self._taken:
                 choices[key] = None

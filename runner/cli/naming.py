@@ -8,7 +8,7 @@ from typing import Any
 
 LONGEST = 100  # characters
 # The keys that say how a job runs, not what it is.
-MACHINE = re.compile(r"device|threads|flow\.(workers|timeout)|[^.]+\.host")
+MACHINE = re.compile(r"device|threads|cluster|flow\.(workers|timeout)|[^.]+\.host")
 
 
 def job_label(
@@ -42,7 +42,7 @@ def label(choices: Mapping[str, Any], overrides: Sequence[str]) -> str:
             words[0] = value
         elif key.startswith("team@"):
             words.append(f"{key.removeprefix('team@')}-{value}")
-        elif key not in ("env", "team") and not key.endswith(".load"):
+        elif key not in ("env", "team", "cluster") and not key.endswith(".load"):
             settings.append(f"{re.sub(r'^(flow|team|env)[.]', '', key)}-{value}")
     # Budgets and the like come last, where a long name is cut.
     settings.sort(key=lambda word: not word.startswith("seed-"))

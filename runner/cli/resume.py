@@ -28,9 +28,11 @@ CHANGEABLE = (
     "flow.best_episodes",
     "flow.video",
     "flow.workers",
+    "flow.actors",
     "flow.timeout",
     "device",
     "threads",
+    "cluster",
     "*.host",
 )
 

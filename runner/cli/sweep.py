@@ -5,7 +5,7 @@ import copy
 import json
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +17,10 @@ from hydra.core.override_parser.types import Transformer
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from runner.cli.job import build_experiment
+from runner.cli.job import build_experiment, is_on_ray
 from runner.cli.loader import Loader, key_of, typed
 from runner.cli.naming import job_label
+from runner.cli.ray_launcher import on_ray
 from runner.cli.sweep_job import JOB, run_sweep_job
 from runner.core.errors import InputError, RunError, TargetMissedError
 from runner.core.files import write_json
@@ -36,6 +37,8 @@ class SweepLoader(Loader):
     checking = True
     checked: frozenset[tuple[str, ...]] = frozenset()
     directions: frozenset[str | None] = frozenset()  # of the checked jobs' objectives
+    scratch: Path | None = None  # on each node of a cluster, in place of the sweep's folder
+    launching: Callable[[], None]  # then called here, since jobs cannot reach that folder
 
     def load_sweep_config(
         self, master_config: DictConfig, sweep_overrides: list[str]
@@ -58,6 +61,10 @@ class SweepLoader(Loader):
                     self.directions |= {experiment.direction}
             except InputError as error:
                 raise InputError(f"In the job {' '.join(sweep_overrides)}: {error}") from None
+        if self.scratch is not None:
+            config.hydra.sweep.dir = str(self.scratch)
+            if folder.is_dir():  # which Hydra makes once all jobs have passed
+                self.launching()
         return config
 
 
@@ -72,9 +79,14 @@ def sweep(hydra: Hydra, name: str, overrides: Sequence[str], config_dir: str | N
     lines.append(place(folder))
     if search := "optuna" in master.hydra.sweeper._target_:
         lines += _for_optuna(hydra.config_loader, master, overrides)
-    job = _Job(folder.resolve(), again | {"working_folder": str(Path.cwd()), "search": search})
+    job: Any = _Job(folder.resolve(), again | {"working_folder": str(Path.cwd()), "search": search})
     try:
-        hydra.multirun(name, job, lines)
+        with contextlib.ExitStack() as stack:
+            if is_on_ray(master.hydra):
+                launched = stack.enter_context(on_ray(master, folder.resolve()))
+                loader: Any = hydra.config_loader
+                loader.scratch, loader.launching, job = launched.scratch, job.store, launched
+            hydra.multirun(name, job, lines)
     except Exception as error:
         # Optuna raises if no trial has a value, and a launcher if a job's process has died.
         if isinstance(error, InputError) or not _show(folder):
@@ -96,10 +108,13 @@ class _Job:
         self.folder, self.command = folder, command
 
     def __call__(self, config: DictConfig) -> float | None:
+        self.store()
+        return run_sweep_job(config)
+
+    def store(self) -> None:
         with FileLock(self.folder / ".lock"):
             if self.command not in (known := commands_of(self.folder)):
                 write_json(self.folder / SWEEP, {"commands": [*known, self.command]})
-        return run_sweep_job(config)
 
 
 def commands_of(folder: Path) -> list[dict[str, Any]]:

@@ -5,7 +5,14 @@ import json
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import (
+    AbstractContextManager,
+    contextmanager,
+    nullcontext,
+    redirect_stderr,
+    redirect_stdout,
+    suppress,
+)
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -19,7 +26,7 @@ from runner.cli.naming import MACHINE
 from runner.cli.resume import can_change, resume
 from runner.core.errors import InputError, RunnerError, TargetMissedError, report
 from runner.core.files import write_json
-from runner.core.limits import cores, sharing_cores
+from runner.core.limits import cores, using_cores
 from runner.core.trees import flattened
 from runner.storage.run_folder import RunFolder
 
@@ -79,17 +86,20 @@ def _log(folder: RunFolder, error: Exception) -> None:
                 log.write(text)
 
 
-@contextmanager
-def _launched(hydra: Any) -> Iterator[None]:
-    """Jobs that run at once share the cores and the terminal."""
+def _launched(hydra: Any) -> AbstractContextManager[None]:
     if "joblib" not in hydra.launcher._target_:
-        yield
-        return
+        return nullcontext()
     jobs = hydra.launcher.n_jobs
+    return sharing(hydra.job.num, cores() // max(jobs if jobs > 0 else cores() + 1 + jobs, 1))
+
+
+@contextmanager
+def sharing(job: int, own_cores: int, renamed: tuple[str, str] = ("", "")) -> Iterator[None]:
+    """For a job that runs beside others. In what it prints, one folder is shown as another."""
     with (
-        sharing_cores(jobs if jobs > 0 else cores() + 1 + jobs),
-        redirect_stdout(_Prefixed(sys.stdout, f"[{hydra.job.num}] ")),
-        redirect_stderr(_Prefixed(sys.stderr, f"[{hydra.job.num}] ")),
+        using_cores(own_cores),
+        redirect_stdout(_Prefixed(sys.stdout, f"[{job}] ", renamed)),
+        redirect_stderr(_Prefixed(sys.stderr, f"[{job}] ", renamed)),
     ):
         yield
 
@@ -99,11 +109,11 @@ class _Prefixed(io.TextIOBase):
 
     encoding = "utf-8"
 
-    def __init__(self, stream: TextIO, prefix: str) -> None:
-        self.stream, self.prefix, self.rest = stream, prefix, ""
+    def __init__(self, stream: TextIO, prefix: str, renamed: tuple[str, str]) -> None:
+        self.stream, self.prefix, self.renamed, self.rest = stream, prefix, renamed, ""
 
     def write(self, text: str) -> int:
-        *lines, self.rest = (self.rest + text).split("\n")
+        *lines, self.rest = (self.rest + text.replace(*self.renamed)).split("\n")
         self.stream.write("".join(f"{self.prefix}{own.rstrip()}\n" for own in lines if own.strip()))
         self.stream.flush()
         return len(text)

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 # Keys that do not change what is learned.
 NEUTRAL = re.compile(
-    r"seed|device|threads|[^.]+\.host|flow\.(workers|timeout|video|record|log_every|objective"
+    r"seed|device|threads|cluster|[^.]+\.host|flow\.(workers|timeout|video|record|log_every|objective"
     r"|direction|require_target|infos|best_episodes|test_(after|every|episodes)|checkpoint_.*)"
 )
 OPEN_ENDS = "flow.target", "flow.episodes", "flow.seconds", "flow.patience"

@@ -3,7 +3,6 @@
 The shared memory has no name, so nothing of it outlives the processes, however they end.
 """
 
-import logging
 import multiprocessing
 import os
 import pickle
@@ -11,20 +10,17 @@ import select
 import signal
 import struct
 import threading
-import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from multiprocessing.connection import wait
 from time import perf_counter
-from typing import Any, TypeAlias
+from typing import Any
 
 import cloudpickle
 
-from runner.core.errors import RunError, RunnerError
-from runner.core.imports import lasting
-
-Call: TypeAlias = tuple[Any, ...]  # a method's name, then its arguments
+from runner.core.errors import RunError
+from runner.core.serving import HELLO, Call, Server
 
 SHARED_BYTES = 4 << 20  # each way; what does not fit goes through the pipe
 LINGER = 0.003  # seconds
@@ -125,14 +121,11 @@ class Child:
         try:
             if self.wire.pipe.fileno() not in ready:
                 raise EOFError
-            result, error, lines, self.busy = self.wire.receive()
+            answer = self.wire.receive()
         except (EOFError, OSError):
             raise self._death() from None
-        for logger, level, line in lines:
-            logging.getLogger(logger).log(level, "%s", line)
-        if error is not None:
-            raise error
-        return result
+        self.busy = answer.seconds
+        return answer.take()
 
     def call(self, *call: Any) -> Any:
         self.send([call])
@@ -161,15 +154,6 @@ def _cores_for(index: int, count: int) -> list[int]:
     return allowed[index * size : (index + 1) * size]
 
 
-class _Lines(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self.lines: list[tuple[str, int, str]] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.lines.append((record.name, record.levelno, self.format(record)))
-
-
 def _serve(name: str, make: bytes, cores: list[int], *ends: Any) -> None:
     # The run needs its children for a checkpoint. Unlike SIG_IGN, a handler is not passed on to
     # the programs that a game starts.
@@ -179,32 +163,18 @@ def _serve(name: str, make: bytes, cores: list[int], *ends: Any) -> None:
         with suppress(OSError):
             os.sched_setaffinity(0, cores)
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    wire, log, served = Wire(*ends), _Lines(), None
-    logging.basicConfig(handlers=[log], level=logging.INFO, format="%(message)s", force=True)
-    calls: Sequence[Call] = [("hello",)]
+    wire, server, calls = Wire(*ends), Server(name, make), HELLO
     while True:
-        result, error, began = None, None, perf_counter()
+        answer = server.answer(calls)
         try:
-            if served is None:
-                with lasting():
-                    factory = pickle.loads(make)
-                served = factory()
-            for method, *arguments in calls:
-                result = getattr(served, method)(*arguments)
-        except RunnerError as own:
-            error = own
-        except Exception:
-            error = RunError(f"{name} has failed.\n{traceback.format_exc()}")
-        try:
-            wire.send((result, error, log.lines, perf_counter() - began))
-            log.lines = []
+            wire.send(answer)
             if cores:
                 wire.linger()
             calls = wire.receive()
         except (EOFError, OSError):
             break
-    if served is not None:
-        served.close()
+    if server.served is not None:
+        server.served.close()
 
 
 def _die_with_parent() -> None:

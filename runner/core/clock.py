@@ -25,6 +25,11 @@ class Trigger:
     def due(self, count: float) -> bool:
         return self.times(count) > 0
 
+    @property
+    def next(self) -> float:
+        """The count at which it will fire."""
+        return self.after + self.passed * self.every if self.every else math.inf
+
     def times(self, count: float) -> int:
         """How many marks were passed since the last call. The first time, it is one at most."""
         if not self.every:

@@ -2,12 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from runner.core.clock import Clock
 from runner.core.protocols import Mode, TestMode
 from runner.core.spec import Spec
+
+
+class Role(NamedTuple):
+    """A built-in learner's part in a run with `flow.actors`."""
+
+    collector: Any = None  # on an actor: what takes the team's decisions, in its learner's place
+    greed: float = 1.0  # on an actor: the power to which epsilon is raised
+    fed: bool = False  # whether it learns from the actors' decisions
+    lagging: bool = False  # whether those may be from an earlier policy
 
 
 @dataclass
@@ -25,6 +35,7 @@ class Context:
     index: int = 0  # of the team, in the order of the game
     others: Mapping[str, Spec] = field(default_factory=dict)  # the other teams, by name
     clock: Clock = field(default_factory=Clock)  # kept up to date
+    role: Role = field(default_factory=Role, repr=False)
     logged: list[tuple[str, float]] = field(default_factory=list, init=False, repr=False)
 
     @property

@@ -11,17 +11,37 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
+
+import cloudpickle
 
 from runner.core.errors import InputError, did_you_mean, suggest
 from runner.core.trees import tree_leaves
 
 # Packages that an extra of this distribution installs.
 EXTRAS = dict.fromkeys(["mpe2", "pygame", "lbforaging", "rware", "pyspiel"], "envs")
-EXTRAS["vmas"] = "vmas"
+EXTRAS |= {"vmas": "vmas", "ray": "ray"}
 
 _REFERENCE = re.compile(r"\s*(?P<module>.+?)\s*(?:->|:)\s*(?P<name>\w+(?:\.\w+)*)\s*")
 _FILE = re.compile(r"\.py\s*(->|:)")
+
+
+class Mirror(NamedTuple):
+    """Copies, under `root`, of the files of the machine on which the run was started."""
+
+    root: Path
+    working_folder: Path  # there
+
+    def place(self, path: Path) -> Path:
+        return path if path.is_relative_to(self.root) else self.root.joinpath(*path.parts[1:])
+
+
+mirror: Mirror | None = None  # set in a process on a cluster
+named_folders: set[Path] = set()  # of the files that have been imported by their paths
+
+
+def at_hand(path: Path) -> Path:
+    return mirror.place(path) if mirror and mirror.place(path).exists() else path
 
 
 def is_reference(text: str) -> bool:
@@ -48,6 +68,14 @@ def is_built_in(*values: Any) -> bool:
     """Whether these references, and all among these parameters, are to this package's code."""
     references = (own for own in tree_leaves(values) if isinstance(own, str) and is_reference(own))
     return all(own.startswith("runner.") for own in references)
+
+
+def import_files(values: Any) -> None:
+    """Import the files that references among these parameters name, as far as they exist."""
+    for own in tree_leaves(values):
+        match = _REFERENCE.fullmatch(own) if isinstance(own, str) else None
+        if match and match["module"].endswith(".py") and _file(match["module"]).is_file():
+            import_module(match["module"], own)
 
 
 def resolve(reference: object, key: str) -> Any:
@@ -119,7 +147,7 @@ def refuse_missing_extra(error: BaseException | None, source: str) -> None:
 
 
 def _file(name: str) -> Path:
-    return Path(name).expanduser().resolve()
+    return Path(mirror.working_folder if mirror else "", Path(name).expanduser()).resolve()
 
 
 def _import_file(path: Path, source: str) -> ModuleType:
@@ -127,6 +155,7 @@ def _import_file(path: Path, source: str) -> ModuleType:
     name = f"{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
     if name in sys.modules:
         return sys.modules[name]
+    named, path = path, at_hand(path)
     spec = importlib.util.spec_from_file_location(name, path)
     if not path.is_file() or spec is None or spec.loader is None:
         raise InputError(f"{source}: there is no file {path}. Check the path.")
@@ -138,4 +167,6 @@ def _import_file(path: Path, source: str) -> ModuleType:
     except BaseException:
         del sys.modules[name]
         raise
+    named_folders.add(named.parent)
+    cloudpickle.register_pickle_by_value(module)  # no other process knows it by that name
     return module

@@ -11,7 +11,7 @@ from runner.core.errors import ParamError
 
 UNGUARDED = nullcontext()
 
-_runs = 1  # that share the cores
+_most_cores: int | None = None  # set for a run that shares the machine
 
 
 def time_limit(seconds: float | None) -> AbstractContextManager[None]:
@@ -46,17 +46,17 @@ def memory() -> float:
 def cores() -> int:
     """How many this run may use."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max((allowed or 1) // _runs, 1)
+    return min(allowed or 1, _most_cores or allowed or 1)
 
 
 @contextmanager
-def sharing_cores(runs: int) -> Iterator[None]:
-    global _runs
-    before, _runs = _runs, max(runs, 1)
+def using_cores(count: int) -> Iterator[None]:
+    global _most_cores
+    before, _most_cores = _most_cores, max(count, 1)
     try:
         yield
     finally:
-        _runs = before
+        _most_cores = before
 
 
 def check_fits(size: int, room: float, parameter: str, mend: str = "Lower it") -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from runner.core.errors import ParamError
 from runner.core.protocols import TestMode
 from runner.core.ranges import Count
 
@@ -15,7 +16,12 @@ class TeamOptions:
     test_mode: TestMode | None = None  # as the loaded policy has it, or greedy; in pools, sample
     load: str | None = None  # a run folder or a policy file
     pick: Literal["last", "best"] = "last"  # which policy to load from a run folder
-    host: Literal["inline", "process"] = "inline"
+    host: Literal["inline", "process", "ray"] = "inline"
+    replicas: Count = 1  # of a learner on Ray that actors feed
+
+    def __post_init__(self) -> None:
+        if self.replicas > 1 and self.host != "ray":
+            raise ParamError("replicas", "needs Ray actors to run in. Set the team's host=ray")
 
 
 @dataclass(frozen=True)

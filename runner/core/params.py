@@ -21,6 +21,8 @@ Entry: TypeAlias = str | dict[str, Any]  # of a list of classes: see `named_in`
 
 MISSING = "???"  # how YAML marks a value that the user must give
 
+NESTED = {"learner": "team", "model": "dynamics"}  # the groups whose options these keys hold
+
 _RULES = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True)
 _CHECKERS: dict[str, tuple[Any, TypeAdapter[Any]]] = {}  # by the annotation's text
 
@@ -162,6 +164,9 @@ def convert(value: Any, annotation: Any, key: str) -> Any:
         return _schedule(value, Annotated[(float, *limits)] if limits else float, key)
     if untyped:
         return value
+    group = NESTED.get(key.rpartition(".")[2])
+    if group and isinstance(value, str) and annotation == dict[str, Any]:
+        raise InputError(f"{key}={value} picks no option. Write {group}@{key}={value}.")
     if is_schedule(value) and _bare(annotation) in (int, float):
         raise InputError(f"{key} takes a number, not a schedule. Give it one: {key}=VALUE.")
     try:

@@ -95,8 +95,8 @@ class Decisions(NamedTuple):
 class Learner(Protocol):
     """Improves a policy from decisions, wherever they come from."""
 
-    def add(self, decisions: Sequence[Decisions | None], ticks: int) -> None:
-        """Take in the decisions of each group that were closed during `ticks` ticks."""
+    def add(self, decisions: Sequence[Decisions | None], ticks: float) -> None:
+        """Take in the decisions of each group that were closed in `ticks` ticks of all copies."""
 
     def learn(self, clock: Clock) -> list[Figures]:
         """Make the updates that are due, and return the figures of each."""

@@ -39,6 +39,15 @@ class Constant(Schedule):
 
 
 @dataclass(frozen=True)
+class Power(Schedule):
+    base: Schedule
+    exponent: float
+
+    def __call__(self, clock: Clock) -> float:
+        return self.base(clock) ** self.exponent
+
+
+@dataclass(frozen=True)
 class Ramp(Schedule):
     """Goes from `start` to `end` during the first `over` units, and stays there."""
 

@@ -10,7 +10,18 @@ from runner.core.params import show
 from runner.core.spec import Spec
 
 COLOURS = ("red", "blue", "green", "yellow")
-RESERVED = ("seed", "device", "threads", "env", "flow", "team", "hydra", "format", "resume")
+RESERVED = (
+    "seed",
+    "device",
+    "threads",
+    "cluster",
+    "env",
+    "flow",
+    "team",
+    "hydra",
+    "format",
+    "resume",
+)
 
 
 def divide(spec: Spec, rule: str | Mapping[str, list[str] | str]) -> dict[str, Spec]:

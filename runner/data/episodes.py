@@ -134,6 +134,12 @@ class Means:
             given = values[~np.isnan(values)] if values.dtype.kind == "f" else values
             self.add(name, float(given.sum()), given.size)
 
+    def take(self, other: "Means") -> None:
+        """Move the other's values here."""
+        while other._sums:
+            name, own = other._sums.popitem()
+            self.add(name, *own)
+
     def drain(self) -> dict[str, float]:
         """The means so far. The next ones start afresh."""
         sums, self._sums = self._sums, {}

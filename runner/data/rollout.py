@@ -33,12 +33,20 @@ class Traces:
         # The row of the decision that comes next in the same episode, or -1 if it is not here.
         self.successor = np.where(ends, -1, rows[position + 1, lane])
 
-    def advantages(self, error: Array, discount: Array, lam: float) -> Array:
+    def advantages(
+        self, error: Array, discount: Array, lam: float, ratio: Array | None = None
+    ) -> Array:
         """Generalised advantage estimates (Schulman et al. 2016) from one-step errors `[N]`.
 
         A[t] = error[t] + lam * discount[t] * A[t + 1], where t + 1 is the successor of t, and
         the last term is left out where there is none.
+
+        With the `ratio` of the policy's probability to that of the one which acted, the right side
+        is multiplied by min(1, ratio[t]). That is V-trace (Espeholt et al. 2018): A is both the
+        advantage and how far the target lies from the value.
         """
+        if ratio is not None:
+            error, discount = error * ratio.clip(max=1), discount * ratio.clip(max=1)
         advantage, carry = np.zeros((2, *self._shape), np.float32)
         advantage[self._cells] = error
         carry[self._cells] = lam * discount * ~self._ends

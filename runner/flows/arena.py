@@ -1,14 +1,18 @@
 """The game and the teams that a config describes, from which a flow builds its platforms."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from runner.cluster.connection import Cluster
+from runner.core.channel import Child
+from runner.core.context import Role
 from runner.core.errors import InputError, suggest
+from runner.core.imports import import_files
 from runner.core.options import GameOptions, TeamOptions
 from runner.core.params import MISSING, Section, is_schedule, show
 from runner.core.protocols import Game
@@ -20,15 +24,19 @@ from runner.games.making import make_game, with_signal
 from runner.games.outside import OutsideGame
 from runner.games.workers import Workers
 from runner.hosts.inline import InlineHost
-from runner.hosts.process import ProcessHost
+from runner.hosts.process import ProcessHost, Served
 from runner.hosts.protocol import Host
 from runner.hosts.recipe import Recipe
 from runner.hosts.shared_streams import SharedStreams
+from runner.hosts.torch_setup import Threads
 from runner.platform import innermost
 from runner.populations.exploitability import Exploitability, Verdict
 from runner.storage.policies import find_policy
 from runner.storage.recorder import Recorder
 from runner.storage.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from runner.cluster.crew import Crew
 
 
 class Arena:
@@ -41,6 +49,8 @@ class Arena:
         self.options, params = section(config, "env").take(GameOptions)
         self._make_game = partial(make_game, self.options.game, params)
         self._opened: list[Any] = []
+        self._address = machine.cluster
+        self.cluster: Cluster | None = None
         probe = self.open_game(1, stream(self.seed, "probe"))
         self.spec, self.outside = probe.spec, isinstance(innermost(probe), OutsideGame)
         self.close()
@@ -83,28 +93,74 @@ class Arena:
         return with_signal(game, self.options, copies, rng)
 
     def start_teams(
-        self, copies: int, timeout: float | None, test: bool = False, recipes: Iterable[Recipe] = ()
+        self,
+        copies: int,
+        timeout: float | None,
+        test: bool = False,
+        recipes: Iterable[Recipe] = (),
+        role: Role | None = None,
     ) -> dict[str, Host]:
         """All teams, or those of `recipes`."""
         hosts: dict[str, Host] = {}
-        hosted = [name for name, own in self.recipes.items() if own.options.host == "process"]
         for recipe in recipes or self.recipes.values():
-            name, recipe = recipe.name, replace(recipe, timeout=timeout)
-            if name in hosted:
-                place = hosted.index(name), len(hosted)
-                hosts[name] = ProcessHost(recipe, copies, test, self.threads, place)
-            else:
-                hosts[name] = InlineHost.start(recipe, copies, test)
-            self._opened.append(hosts[name])
+            recipe = replace(recipe, timeout=timeout, role=role or Role())
+            if recipe.options.replicas > 1 and not recipe.role.fed:
+                raise InputError(
+                    f"{recipe.params.key_of('replicas')}={recipe.options.replicas} needs actors "
+                    "that feed them. Use flow=distributed."
+                )
+            hosts[recipe.name] = self._start_team(recipe, copies, test)
+            self._opened.append(hosts[recipe.name])
         for host in hosts.values():
             if isinstance(host, ProcessHost):
                 host.wait()
         return hosts
 
-    def release(self, host: Host) -> None:
-        """Close a team before the run is over."""
-        self._opened.remove(host)
-        host.close()
+    def _start_team(self, recipe: Recipe, copies: int, test: bool) -> Host:
+        if recipe.options.host == "inline":
+            return InlineHost.start(recipe, copies, test)
+        if recipe.options.host == "process":
+            hosted = [name for name, own in self.recipes.items() if own.options.host == "process"]
+            threads, place = (
+                self.threads.among(len(hosted)),
+                (hosted.index(recipe.name), len(hosted)),
+            )
+            served = partial(Served, recipe, copies, test, threads)
+            child = Child(f"Team {recipe.name}", served, threads.torch, recipe.timeout, place)
+            return ProcessHost(recipe, child)
+        cluster = self.connect(f"{recipe.params.key_of('host')}=ray")
+        from runner.hosts.on_ray import Replica, Replicas  # only now, as it imports Ray
+
+        threads = Threads(self.threads.torch, self.threads.torch)
+        replica = partial(Replica, recipe, copies, test, threads)
+        return ProcessHost(recipe, Replicas(cluster, recipe, replica, threads))
+
+    def connect(self, asker: str) -> Cluster:
+        """`asker` is the setting that needs Ray."""
+        if self.cluster is None:
+            for recipe in self.recipes.values():  # so that the files which they name go along
+                import_files((recipe.options.algorithm, dict(recipe.params.values)))
+            self.cluster = Cluster(self._address, asker)
+            self._opened.insert(0, self.cluster)
+        return self.cluster
+
+    def start_crew(self, makers: Sequence[Callable[[], Any]]) -> "Crew":
+        cluster = self.connect(f"flow.actors={len(makers)}")
+        from runner.cluster.crew import Crew  # only now, as it imports Ray
+
+        self._opened.append(crew := Crew(cluster, makers))
+        crew.wait()
+        return crew
+
+    def __getstate__(self) -> dict[str, Any]:
+        """An actor gets what it takes to build games and teams."""
+        return vars(self) | {"_opened": [], "cluster": None, "exploitability": None}
+
+    def release(self, part: Any) -> None:
+        """Close a team or a game before the run is over."""
+        self._opened.remove(part := innermost(part))
+        if hasattr(part, "close"):
+            part.close()
 
     def judge_exactly(self, snapshots: Mapping[str, Snapshot | None]) -> Verdict | None:
         with SharedStreams(self.seed, "test"):
@@ -115,8 +171,8 @@ class Arena:
 
     def close(self) -> None:
         with ExitStack() as closers:
-            while self._opened:
-                if close := getattr(self._opened.pop(), "close", None):
+            while self._opened:  # the last to be opened is the first to be closed
+                if close := getattr(self._opened.pop(0), "close", None):
                     closers.callback(close)
 
 
@@ -133,7 +189,7 @@ def _stray(key: str, value: object, teams: list[str]) -> InputError:
             f"{key} is set up as a team, but the game has no team of that name. "
             f"{suggest(key, teams)}"
         )
-    known = ["seed", "device", "threads"]
+    known = ["seed", "device", "threads", "cluster"]
     return InputError(f"{key}={show(value)}: there is no such key. {suggest(key, known)}")
 
 

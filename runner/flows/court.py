@@ -47,7 +47,7 @@ class Court(StandIn):
         self.clock = Clock()
         self.earlier = 0  # updates of the learners that this one has replaced
         self.rng = stream(arena.seed, "train", "game", self.name)
-        game = arena.open_game(copies, self.rng, params.workers, params.timeout)
+        self.game = game = arena.open_game(copies, self.rng, params.workers, params.timeout)
         if rotated:
             game = Rotated(game, copies, [recipe.spec for recipe in arena.recipes.values()])
         self.rivals = {}

@@ -2,14 +2,20 @@
 
 import logging
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from runner.core.clock import Clock
+from runner.core.errors import ParamError
 from runner.core.ranges import Count
+from runner.core.trees import tree_map
 from runner.flows.arena import Arena
 from runner.flows.filming import Camera
+from runner.flows.hand import start_hands
 from runner.flows.judging import Judge, JudgingParams
 from runner.flows.run import Run
-from runner.flows.testing import Tester
+from runner.flows.testing import Results, Tester, means_of
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +37,11 @@ class Evaluate:
         )
         self.tester.recorder = arena.recorder(copies) if params.record else None
         self.camera = Camera(arena, self.hosts, params.timeout) if params.video else None
+        self.hands: Any = None
+        if params.actors:
+            if params.record or any(host.snapshot() is None for host in self.hosts.values()):
+                raise ParamError("actors", "needs teams that can be frozen, and no flow.record")
+            self.hands = start_hands(self.tester, min(params.actors, self.episodes))
 
     def run(self, run: Run) -> None:
         for name, host in self.hosts.items():
@@ -50,7 +61,9 @@ class Evaluate:
         if recorder := self.tester.recorder:
             recorder.open(run.folder.path)
         try:  # there is no training left, so a schedule on the budget stands at its end
-            results = self.tester.play(Clock(budget=1.0), report)
+            results = (
+                self._on_actors(run) if self.hands else self.tester.play(Clock(budget=1.0), report)
+            )
         finally:
             if recorder:
                 recorder.flush()
@@ -58,6 +71,18 @@ class Evaluate:
         run.curves.add_episodes(run.clock.steps, "last", self.tester.last)
         if self.camera:
             self.camera.film(run)
+
+    def _on_actors(self, run: Run) -> Results:
+        """Each plays its share of the episodes, from a stream of its own."""
+        run.stopwatch.start()
+        snapshots = [host.snapshot() for host in self.hosts.values()]
+        shares = np.bincount(np.arange(self.episodes) % len(self.hands.remotes)).tolist()
+        played = self.hands.map([("play", snapshots, n, f"part {i}") for i, n in enumerate(shares)])
+        self.tester.last = tree_map(lambda *own: np.concatenate(own), *(p.figures for p in played))
+        self.tester.offered.update(*(own.infos for own in played))
+        run.clock = Clock(sum(own.steps for own in played), self.episodes)
+        run.stopwatch.lap("waiting")
+        return means_of(self.tester.last)
 
     def conclude(self) -> float | None:
         return self.judge.conclude(self.tester.offered, self.tester.arena.options.verdict)

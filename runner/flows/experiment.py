@@ -40,9 +40,8 @@ class Composition:
     game: str | None = None  # the option of `env`
     tuned: Mapping[str, str] = field(default_factory=dict)  # the file taken, by the key it sets
     typed: Sequence[str] = ()
-    settings: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # the main options, and what was typed
+    settings: Mapping[str, Any] = field(default_factory=dict)  # main options, and what was typed
+    launched: bool = False  # whether Ray's launcher runs it
 
 
 class Experiment:
@@ -107,7 +106,7 @@ class Experiment:
         run.curves.cut_back(state["curves"] if state else {})
         run.folder.write_config(self.config)
         run.terminal.say(f"Resuming at step {run.clock.steps:,}.")
-        for key in {"threads", "device"}.intersection(changed):
+        for key in {"threads", "device", "flow.actors"}.intersection(changed):
             log.warning("With another value of %s, the run may differ from an unbroken one.", key)
 
     def _run(self, folder: RunFolder, changed: Sequence[str] | None) -> float | None:
@@ -147,6 +146,8 @@ class Experiment:
             run.terminal.say(f"Tuned settings: {', '.join(self.origin['tuned'])}")
         if self.config["flow"].get("workers") and not self.arena.outside:
             log.warning("flow.workers has no effect: a batched game runs in the main process.")
+        if self.machine.cluster and self.arena.cluster is None and not self.composition.launched:
+            log.warning("cluster has no effect without flow.actors, a team's host=ray or a sweep.")
         for line in self.composition.typed:
             if line.lstrip("+").startswith("team.") and "team" not in self._read:
                 log.warning("%s has no effect: every team has an algorithm of its own.", line)

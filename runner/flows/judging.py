@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 class JudgingParams:
     envs: Count
     workers: Whole
+    actors: Whole
     timeout: Positive | None
     video: bool
     infos: tuple[str, ...]

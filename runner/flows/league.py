@@ -86,6 +86,7 @@ class League(Training[P]):
                 hosts[name] = StandIn(recipe, policy, host.traits)
         self._prepare()
         super().__init__(arena, params, hosts, figure)
+        self.matches.hire(params.actors)
         self.platforms = [court.platform for court in self.courts.values()]
 
     @abstractmethod

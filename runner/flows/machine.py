@@ -1,4 +1,4 @@
-"""The settings of a whole run: its seed, device and threads."""
+"""The settings of a whole run: its seed, device, threads and cluster."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -18,6 +18,7 @@ class Machine:
     seed: Whole
     device: Literal["auto", "cpu", "cuda"]
     threads: Count | Literal["auto"]
+    cluster: str | None
 
     def __post_init__(self) -> None:
         if self.device == "cuda" and not torch.cuda.is_available():

@@ -1,15 +1,15 @@
 """The pools of a flow, and the table of what their members score against each other."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from runner.core.clock import Clock
 from runner.core.params import Entry
 from runner.core.snapshot import Snapshot
 from runner.flows.arena import Arena
+from runner.flows.hand import play, start_hands
 from runner.flows.players import find_players
 from runner.flows.run import Run
 from runner.flows.testing import Tester
-from runner.hosts.stand_in import StandIn
 from runner.populations.payoffs import Match, Payoffs, Profile
 from runner.reporting.tables import margin, write_csv
 from runner.storage.pools import Pool
@@ -25,7 +25,13 @@ class Matches:
 
     def __init__(self, arena: Arena, pools: Mapping[str, Pool], tester: Tester) -> None:
         self.arena, self.pools, self.tester = arena, pools, tester
-        self.payoffs = Payoffs(self._play_profile)
+        self.payoffs = Payoffs(self._play_profiles)
+        self.hands: Any = None  # the actors that play, if any
+        self.steps = 0  # of the matches that were played last
+
+    def hire(self, actors: int) -> None:
+        """Call this once all members are admitted, so that their files go to the cluster too."""
+        self.hands = start_hands(self.tester, actors) if actors else None
 
     def admit(self, entries: Sequence[Entry], key: str) -> None:
         """Add the players that the config lists. A resumed run has its own copies of them."""
@@ -39,10 +45,14 @@ class Matches:
             for (pool, _), snapshot in joining.items():
                 pool.add(snapshot, name, source=snapshot.source)
 
-    def play(self, snapshots: Iterable[Snapshot]) -> Match:
-        pairs = zip(self.arena.recipes.items(), snapshots, strict=True)
-        teams = {name: StandIn.of(recipe, own) for (name, recipe), own in pairs}
-        return Match.of(list(self.tester.figures(teams, Clock(budget=1.0)).values()))
+    def play(self, seatings: Sequence[Sequence[Snapshot]]) -> list[Match]:
+        """A match for each seating, which has a policy for each team."""
+        if self.hands is None:
+            played = [play(self.tester, own) for own in seatings]
+        else:
+            played = self.hands.map([("play", own) for own in seatings])
+        self.steps = sum(own.steps for own in played)
+        return [Match.of(list(own.figures.values())) for own in played]
 
     def store(self, run: Run) -> None:
         """Write the new members, and the table."""
@@ -58,5 +68,8 @@ class Matches:
         heading = ["episodes", *(f"{team}/{name}" for team in self.pools for name in columns)]
         write_csv(run.folder.path / "matches.csv", [heading, *rows])
 
-    def _play_profile(self, profile: Profile) -> Match:
-        return self.play(p.members[i] for p, i in zip(self.pools.values(), profile, strict=True))
+    def _play_profiles(self, profiles: list[Profile]) -> list[Match]:
+        pools = self.pools.values()
+        return self.play(
+            [[p.members[i] for p, i in zip(pools, own, strict=True)] for own in profiles]
+        )

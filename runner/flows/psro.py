@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from runner.core.clock import Trigger
-from runner.core.errors import InputError, RunError
+from runner.core.errors import InputError, ParamError, RunError
 from runner.core.params import Entry, build, named_in, show
 from runner.core.ranges import Count, Fraction
 from runner.core.snapshot import Snapshot
@@ -52,6 +52,13 @@ class PSROParams(LeagueParams):
 
     def check_budget(self) -> None:
         """`rounds` is always a budget."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.actors and (self.train_after, self.train_every, self.unit) != (0, 1, "steps"):
+            raise ParamError(
+                "actors", "trains oracles apart, so it takes no train_after, train_every or unit"
+            )
 
 
 class Stopper:
@@ -146,10 +153,31 @@ class PSRO(League[PSROParams]):
     def _advance(self, run: Run) -> None:
         if not self.training:
             self._begin_round()
-        self._train([self.courts[name] for name in self.training], run)
+        courts = [self.courts[name] for name in self.training]
+        (self._train_on_actors if self.params.actors else self._train)(courts, run)
         self.training = [name for name in self.training if not self._stops(name)]
         if not self.training:
             self._close_round(run)
+
+    def _train_on_actors(self, courts: list[Court], run: Run) -> None:
+        """Each court goes to an actor as a checkpoint would hold it, and comes back further on."""
+        run.stopwatch.start()
+        params, calls = self.params, []
+        left = ((params.steps or math.inf) - run.clock.steps) / len(courts)
+        for court in courts:
+            check = self.stoppers[court.name].checks.next
+            until = min(params.oracle_steps, check, court.clock.steps + left)
+            given = court.learner.recipe, self.pools, court.capture(replays=True), until
+            calls.append(("train", params, *given))
+        for court, (state, episodes) in zip(courts, self.matches.hands.map(calls), strict=True):
+            before = court.clock
+            court.restore(state)
+            court.platform.carry_on()
+            self.episodes[court.name].take(episodes)
+            steps = run.clock.steps + court.clock.steps - before.steps
+            count = run.clock.episodes + court.clock.episodes - before.episodes
+            run.clock = self.horizon.clock(steps, count, run.seconds)
+        run.stopwatch.lap("waiting")
 
     def _begin_round(self) -> None:
         params, share = self.params, self.params.uniform_share
@@ -167,7 +195,9 @@ class PSRO(League[PSROParams]):
         if court.clock.budget >= 1 or not stopper.checks.due(court.clock.steps):
             return court.clock.budget >= 1
         oracle = self.pools[name].as_member(court.frozen())
-        match = self.matches.play(oracle if t == name else self._policy(t) for t in self.pools)
+        (match,) = self.matches.play(
+            [[oracle if t == name else self._policy(t) for t in self.pools]]
+        )
         return stopper.has_enough(float(match.returns[list(self.pools).index(name)]))
 
     def _close_round(self, run: Run) -> None:

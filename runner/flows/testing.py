@@ -57,14 +57,15 @@ class Tester:
         clock: Clock,
         report: Callable[[int, int], None] | None = None,
         unseen: int = 0,
+        part: str = "unseen",
     ) -> dict[str, dict[str, Array]]:
         """By team and name, with a value for each episode.
 
-        With `unseen`, it plays that many episodes, which are not those of the tests.
+        With `unseen`, it plays that many episodes, from the stream `part` and not that of tests.
         """
         count = unseen or self.episodes
         with SharedStreams(self.arena.seed, "test"):
-            start = stream(self.arena.seed, "unseen").bit_generator.state if unseen else self._start
+            start = stream(self.arena.seed, part).bit_generator.state if unseen else self._start
             self._rng.bit_generator.state = start
             twins = {name: host.twin(self.copies) for name, host in hosts.items()}
             given = self.game, self.copies, self.arena.options, twins, self.infos

@@ -25,6 +25,7 @@ from runner.reporting.tables import margin
 from runner.storage.pools import Pool
 
 CHECKPOINT_SECONDS = 30.0
+BATCH = 4  # matches for each actor between two looks at the clock
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class TournamentParams:
     test_mode: TestMode
     envs: Count
     workers: Whole
+    actors: Whole
     timeout: Positive | None
 
 
@@ -59,6 +61,8 @@ class Tournament:
             raise ParamError(
                 "players", "should list two or more who can meet, as in [outputs/RUN,random]"
             )
+        self.matches.hire(params.actors)
+        self._at_once = BATCH * params.actors or 1
 
     def carry_on(self, run: Run) -> None:
         """The matches that were played are not played again."""
@@ -72,18 +76,20 @@ class Tournament:
         payoffs, tester = self.matches.payoffs, self.matches.tester
         profiles = list(dict.fromkeys(profile for *_, profile in self._pairings()))
         tester.stopwatch, saved = run.stopwatch, -CHECKPOINT_SECONDS
+        run.stopwatch.start()
         with deferring() as interrupted:
-            for done, profile in enumerate(profiles):
+            for done in range(0, len(profiles), self._at_once):
                 if interrupted or time.monotonic() - saved >= CHECKPOINT_SECONDS or not done:
                     self._save(run)
                     saved = time.monotonic()
                 if interrupted:
                     raise KeyboardInterrupt
-                if profile not in payoffs.matches:
-                    payoffs.fill([profile])
-                    episodes = run.clock.episodes + tester.episodes
-                    run.clock = Clock(run.clock.steps + tester.steps, episodes)
-                run.show((done + 1) / len(profiles))
+                payoffs.fill(profiles[done : done + self._at_once])
+                episodes = len(payoffs.matches) * tester.episodes
+                run.clock = Clock(run.clock.steps + self.matches.steps, episodes)
+                if self.matches.hands:
+                    run.stopwatch.lap("waiting")
+                run.show(len(payoffs.matches) / len(profiles))
             self._save(run)
         standings = self._standings()
         standings.write(run.folder.path)

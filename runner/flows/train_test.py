@@ -2,7 +2,10 @@
 
 import logging
 from dataclasses import dataclass
+from typing import Literal
 
+from runner.core.errors import ParamError
+from runner.core.ranges import Count, NonNegative, Positive
 from runner.core.seeds import stream
 from runner.flows.arena import Arena
 from runner.flows.run import Run
@@ -15,6 +18,31 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class TrainTestParams(TrainingParams):
     record: bool
+    mode: Literal["sync", "async"]
+    fragment: Count | Literal["auto"]
+    queue: Count
+    max_lag: Positive
+    epsilon_spread: NonNegative
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.actors > self.envs:
+            raise ParamError("actors", f"should be at most the {self.envs} copies of flow.envs")
+        if self.mode == "async" and not self.actors:
+            raise ParamError("mode", "needs actors. Use flow=distributed, or set flow.actors")
+        if self.record and self.actors:
+            raise ParamError("record", "cannot go with flow.actors. Record with flow=evaluate")
+        if self.max_lag < self.queue:
+            raise ParamError("max_lag", f"should be at least flow.queue, which is {self.queue}")
+
+
+def train_test(arena: Arena, params: TrainTestParams) -> Training[TrainTestParams]:
+    if not params.actors:
+        return TrainTest(arena, params)
+    arena.connect(f"flow.actors={params.actors}")
+    from runner.flows.distributed import Distributed  # only now, as it imports Ray
+
+    return Distributed(arena, params)
 
 
 class TrainTest(Training[TrainTestParams]):

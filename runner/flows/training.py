@@ -92,6 +92,7 @@ class Training(ABC, Generic[P]):
         self.saving = Cadence(0, params.checkpoint_every, unit, AUTO_CHECKPOINTS)
         self.episodes = {name: Means() for name in self.hosts}
         self.horizon = Budget(params.steps, params.episodes, params.seconds)  # of the schedules
+        self.infos: set[str] = set()  # that the game has given elsewhere than on `platforms`
         self.goal, self.ended = params.goal, False
         self.done_at = {"log": 0, "test": -1}  # the step of the last of each
 
@@ -165,6 +166,10 @@ class Training(ABC, Generic[P]):
         assert self.tester is not None
         return self.tester.play(run.clock)
 
+    def _figures(self) -> dict[str, float]:
+        """Points for curves of the flow's own."""
+        return {}
+
     def _save(self, run: Run) -> None:
         run.checkpoint(self, self.params.checkpoint_keep, self.params.checkpoint_replay)
 
@@ -199,7 +204,7 @@ class Training(ABC, Generic[P]):
     def _log(self, run: Run) -> None:
         if not self._is_new("log", run):
             return
-        figures = {"time/steps_per_second": run.speed}
+        figures = {"time/steps_per_second": run.speed} | self._figures()
         figures |= {f"time/{name}": share for name, share in run.stopwatch.shares().items()}
         for team, host in self.hosts.items():
             own = host.figures(run.clock) | self.episodes[team].drain()
@@ -236,6 +241,6 @@ class Training(ABC, Generic[P]):
         for name, host in self.hosts.items():
             if not host.traits.tested_live and host.figures(Clock()).get("updates") == 0:
                 log.warning("Team %s reported no update. It may need a larger budget.", name)
-        offered = self.tester.offered if self.tester else set()
+        offered = self.infos | (self.tester.offered if self.tester else set())
         offered = offered.union(*(platform.tally.offered for platform in self.platforms))
         return self.judge.conclude(offered, self.arena.options.verdict)

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from runner.core.channel import Call, Child
+from runner.core.channel import Child
 from runner.core.limits import time_limit
+from runner.core.serving import Call
 from runner.core.spec import Spec
 from runner.core.trees import Array, Tree, take, tree_map
 from runner.core.view import Outcome, View

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from runner.algorithms.hmp import HMP
+from runner.algorithms.learning import NeuralTeam
 from runner.core.capture import capture, restore
 from runner.core.clock import Clock
 from runner.core.context import Context
@@ -22,7 +23,8 @@ from runner.core.snapshot import PolicyTeam, Snapshot
 from runner.core.trees import Tree, flattened
 from runner.core.view import Outcome, View
 from runner.data.episodes import Means
-from runner.hosts.protocol import Traits
+from runner.data.fragments import Packed
+from runner.hosts.protocol import Offer, Traits
 from runner.hosts.recipe import Recipe
 from runner.hosts.shared_streams import SharedStreams
 
@@ -30,16 +32,16 @@ from runner.hosts.shared_streams import SharedStreams
 class InlineHost:
     """Calls whichever of the optional methods the team has, and keeps its clock and figures."""
 
-    kept = ("rng", "team", "updates", "_means", "_streams")
+    kept = ("rng", "team", "updates", "means", "_streams")
     remote = False
 
     def __init__(self, recipe: Recipe, context: Context, team: Any, streams: SharedStreams) -> None:
         self.recipe, self.context, self.team, self.spec = recipe, context, team, recipe.spec
         self.rng, self.updates = context.rng, 0
         self.traits = _traits(recipe, context, team)
-        self._means = Means()
+        self.means = Means()
         self._schedules = schedules_in(recipe.params)
-        self._actions: Tree = None
+        self._answer: Tree = None
         # Only users' classes draw from the shared generators, and to swap them takes time.
         self._streams = None if recipe.is_built_in() else streams
 
@@ -72,10 +74,10 @@ class InlineHost:
 
     def ask(self, view: View, clock: Clock) -> None:
         self._set(clock)
-        self._actions = self._call("act", view)
+        self._answer = self._call("act", view)
 
     def answer(self) -> Tree:
-        return self._actions
+        return self._answer
 
     def observe(self, outcome: Outcome) -> None:
         # A team that is tested live must not take a test for experience.
@@ -105,7 +107,19 @@ class InlineHost:
                         f"{who}: its {name} is {value}, so learning has broken down. A lower lr, "
                         "or smaller rewards and observations, may help."
                     )
-                self._means.add(name, value)
+                self.means.add(name, value)
+
+    def absorb(self, packed: Mapping[int, Sequence[Packed | None]], ticks: float) -> None:
+        for source, ledgers in packed.items():  # the team's own moves, then those that it watched
+            self._call("absorb", [own and own.unpacked() for own in ledgers], ticks * (not source))
+
+    def offer(self, known: int | None) -> None:
+        weights = None if known == self.updates else self._call("acting_weights")
+        self._answer = Offer(self.updates, weights)
+
+    def refresh(self, offer: Offer) -> None:
+        self.updates = offer.updates
+        self._call("refresh", offer.weights)
 
     def finish_learning(self) -> None:
         self._call("finish_learning")
@@ -116,7 +130,7 @@ class InlineHost:
 
     def figures(self, clock: Clock) -> dict[str, float]:
         self._set(clock)
-        figures = self._means.drain()
+        figures = self.means.drain()
         figures |= {name: at(self.context.clock) for name, at in self._schedules.items()}
         figures |= getattr(self.team, "counts", {})
         return figures | ({"updates": self.updates} if self.traits.learns else {})
@@ -185,18 +199,21 @@ class InlineHost:
             error.add_note(f"In {method} of team {self.recipe.name}, at step {steps:,}.")
             raise
         while self.context.logged:
-            self._means.add(*self.context.logged.pop())
+            self.means.add(*self.context.logged.pop())
         return result
 
 
 def _check_structure(names: Iterable[str], params: Section, loaded: Snapshot) -> None:
     """The named parameters must be as they were when the weights were learned."""
-    now, then = flattened(with_files_anchored(params.values)), flattened(loaded.params)
-    for name, stored in then.items():
-        if now.get(name) != stored and any(f"{name}.".startswith(f"{own}.") for own in names):
-            key = params.key_of(name)
+    now = flattened(with_files_anchored(params.values))
+    inner = "learner." * ("learner.algorithm" in now)  # a policy may move into a wrapper, or out
+    for name, stored in flattened(loaded.params).items():
+        name = name.removeprefix("learner.")
+        path = name if name.startswith("model.") else inner + name
+        if now.get(path) != stored and any(f"{name}.".startswith(f"{own}.") for own in names):
+            key = params.key_of(path)
             raise InputError(
-                f"{key}={show(now.get(name))} does not fit the weights of {loaded.source}. "
+                f"{key}={show(now.get(path))} does not fit the weights of {loaded.source}. "
                 f"Set {key}={show(stored)}, as when they were learned."
             )
 
@@ -216,4 +233,5 @@ def _traits(recipe: Recipe, context: Context, team: Any) -> Traits:
             f"{suggest(str(unknown[0]), context.others)}"
         )
     state = getattr(team, "reads_state", True)
-    return Traits(label + " (frozen)" * frozen, learns, has_weights, live, watches, state)
+    rollout = team.rollout if isinstance(team, NeuralTeam) else None
+    return Traits(label + " (frozen)" * frozen, learns, has_weights, live, watches, state, rollout)

@@ -1,19 +1,20 @@
-"""Runs a team in a process of its own.
+"""Runs a team in a process of its own, here or on Ray.
 
 Calls that return nothing wait, and travel with the next one that does. So a tick takes one round
 trip, and teams learn at the same time, while they are all being asked for their next actions.
 """
 
 import copy
-from functools import partial
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
-from runner.core.channel import Call, Child
 from runner.core.clock import Clock
 from runner.core.protocols import Event
+from runner.core.serving import Call
 from runner.core.snapshot import Snapshot
 from runner.core.trees import Tree
 from runner.core.view import Outcome, View
+from runner.data.fragments import Packed
 from runner.hosts.inline import InlineHost
 from runner.hosts.protocol import Traits
 from runner.hosts.recipe import Recipe
@@ -40,16 +41,20 @@ class Served:
         self.hosts["team"].close()
 
 
+class Channel(Protocol):
+    def send(self, calls: Sequence[Call]) -> None: ...
+
+    def receive(self) -> Any: ...
+
+    def close(self) -> None: ...
+
+
 class ProcessHost:
     remote = True
 
-    def __init__(
-        self, recipe: Recipe, copies: int, test: bool, threads: Threads, place: tuple[int, int]
-    ) -> None:
-        """It is the i-th of n hosted teams, which divide `threads`, if `place` is `(i, n)`."""
-        self.recipe, self.spec, threads = recipe, recipe.spec, threads.among(place[1])
-        served = partial(Served, recipe, copies, test, threads)
-        self._child = Child(f"Team {recipe.name}", served, threads.torch, recipe.timeout, place)
+    def __init__(self, recipe: Recipe, child: Channel) -> None:
+        """`child` serves a `Served`."""
+        self.recipe, self.spec, self._child = recipe, recipe.spec, child
         self._role = "team"
         self._waiting: list[Call] = []  # shared with its twins
 
@@ -70,6 +75,14 @@ class ProcessHost:
 
     def learn(self, clock: Clock) -> None:
         self._post("learn", clock)
+
+    def absorb(self, packed: Mapping[int, Sequence[Packed | None]], ticks: float) -> None:
+        self._post("absorb", packed, ticks)
+
+    def offer(self, known: int | None) -> None:
+        self._post("offer", known)
+        self._post("answer")
+        self._flush()
 
     def finish_learning(self) -> None:
         self._post("finish_learning")

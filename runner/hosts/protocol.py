@@ -1,13 +1,15 @@
 """What the platform and the flows ask of a team, wherever it runs."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from runner.core.clock import Clock
-from runner.core.protocols import Event
+from runner.core.protocols import Event, Weights
 from runner.core.snapshot import Snapshot
 from runner.core.spec import Spec
 from runner.core.trees import Tree
 from runner.core.view import Outcome, View
+from runner.data.fragments import Packed
 from runner.hosts.recipe import Recipe
 
 
@@ -18,6 +20,14 @@ class Traits(NamedTuple):
     tested_live: bool  # whether there is no way to freeze the team
     watches: tuple[str, ...]  # the teams whose moves it wants to see in training
     reads_state: bool  # if no team does, an outside game is not asked for it
+    rollout: int | None = None  # as `NeuralTeam.rollout`; None if actors cannot feed it
+
+
+class Offer(NamedTuple):
+    """A learner's policy, for its twins on the actors."""
+
+    updates: int
+    weights: Weights | None  # None if they have not changed
 
 
 class Delegate(Protocol):
@@ -60,5 +70,11 @@ class Host(Delegate, Protocol):
     def observe(self, outcome: Outcome) -> None: ...
 
     def learn(self, clock: Clock) -> None: ...
+
+    def absorb(self, packed: Mapping[int, Sequence[Packed | None]], ticks: float) -> None:
+        """Give the learner a fragment's decisions."""
+
+    def offer(self, known: int | None) -> None:
+        """`answer` then gives an `Offer`, with weights unless they are those of update `known`."""
 
     def close(self) -> None: ...

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from runner.core.context import Context
+from runner.core.context import Context, Role
 from runner.core.imports import is_built_in, resolve
 from runner.core.options import TeamOptions
 from runner.core.params import Section
@@ -30,6 +30,7 @@ class Recipe:
     others: Mapping[str, Spec] = field(default_factory=dict)
     timeout: float | None = None  # seconds that a call of the team may take
     stage: tuple[str, ...] = ()  # tells apart the random streams of teams of one name
+    role: Role = field(default_factory=Role)
 
     @property
     def factory(self) -> Any:
@@ -69,4 +70,5 @@ class Recipe:
             test_mode=self.test_mode,
             index=self.index,
             others=self.others,
+            role=Role() if test else self.role,
         )

@@ -10,6 +10,8 @@ from typing import TypeAlias
 import torch
 from torch import Tensor, nn
 
+from runner.nets import replicas
+
 Gradients: TypeAlias = dict[Tensor, Tensor]  # by the weights that they belong to
 
 
@@ -25,7 +27,7 @@ class Optimizer:
     @torch.no_grad()
     def step(self, found: Gradients, lr: float, max_norm: float) -> None:
         """Weights without a gradient stand still. `max_norm=0` leaves the gradient unclipped."""
-        moved = []
+        moved, found = [], replicas.averaged(found, self.parameters)
         for place, weights in enumerate(self.parameters):
             if (gradient := found.get(weights)) is not None:
                 self.steps[place] += 1

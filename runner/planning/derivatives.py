@@ -11,7 +11,8 @@ from torch import Tensor
 Step: TypeAlias = Callable[[Tensor], tuple[Tensor, Tensor]]
 Derivatives: TypeAlias = tuple[Tensor, Tensor, Tensor, Tensor]  # x', its slope, gradient, Hessian
 
-NUDGE = 1e-4  # of an input, or of its size if that is above 1; right for double precision
+# Nudges of an input, or of its size if that is above 1: for double and for single precision.
+FINE, COARSE = 1e-4, 2e-2
 
 
 def by_autograd(step: Step, z: Tensor) -> Derivatives:
@@ -29,14 +30,14 @@ def by_autograd(step: Step, z: Tensor) -> Derivatives:
 
 
 @torch.no_grad()
-def by_differences(step: Step, z: Tensor) -> Derivatives:
+def by_differences(step: Step, z: Tensor, nudge: float = FINE) -> Derivatives:
     """Central ones, for a black box."""
 
     def slopes(function: Callable[[Tensor], Tensor], z: Tensor) -> Tensor:
         columns = []
         for axis in torch.eye(z.shape[1]).to(z):
-            nudge = NUDGE * (z @ axis).abs().clamp(min=1)[:, None]
-            columns.append((function(z + nudge * axis) - function(z - nudge * axis)) / (2 * nudge))
+            h = nudge * (z @ axis).abs().clamp(min=1)[:, None]
+            columns.append((function(z + h * axis) - function(z - h * axis)) / (2 * h))
         return torch.stack(columns, 2)
 
     def gradient(z: Tensor) -> Tensor:

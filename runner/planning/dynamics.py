@@ -30,9 +30,9 @@ class Dynamics(nn.Module, ABC):
     """
 
     learned = True
+    usual_reward = "network"  # how rewards are learned, unless the config says
     members = 1
     times = 1  # from this many decisions into an episode, it no longer changes with time
-    differentiable = True
 
     @abstractmethod
     def forward(self, x: Tensor, u: Tensor, time: Tensor, member: int | None = None) -> Tensor:

@@ -10,8 +10,7 @@ from runner.algorithms.learning import LearningTeam
 from runner.core.context import Context
 from runner.core.errors import ParamError, inside
 from runner.core.limits import check_fits
-from runner.core.options import TeamOptions
-from runner.core.params import Section, build, named_in
+from runner.core.params import build, named_in
 from runner.core.protocols import Decisions, Policy, Weights
 from runner.core.ranges import Count
 from runner.core.trees import Array, Tree, some, tree_map, widen
@@ -37,10 +36,10 @@ class Imagined:
         self.model, self.starts, self.horizon = model, starts, horizon
         self.spec, self.rng, self.member = model.joint.spec, rng, member
         self.now: Any = None
+        self.end: Any = None  # the time of each copy's truncation
 
     def reset(self, rows: Array) -> View:
-        fresh = self.starts()
-        fresh = fresh, fresh.time + self.horizon
+        fresh = (starts := self.starts()), starts.time + self.horizon
         old = fresh if self.now is None else (self.now, self.end)
         self.now, self.end = tree_map(lambda a, b: np.where(widen(rows, a), a, b), fresh, old)
         return replace(self.model.joint.view(self.now), first=rows)
@@ -74,16 +73,16 @@ class ImaginingTeam(ModelTeam[P]):
         super().__init__(context, params)
         with inside("learner"):
             factory, section = named_in(params.learner, "learner", "algorithm")
-        if not (isinstance(factory, type) and issubclass(factory, self.wraps[0])):
+        if self.wraps[0] not in getattr(factory, "__mro__", ()):
             name = params.learner["algorithm"]
             raise ParamError("learner.algorithm", f"is {name}, but should be {self.wraps[1]}")
         for name in ("recurrent", "see_other_actions"):
             if section.values.get(name):
                 raise ParamError(f"learner.{name}", "cannot be imagined by a model. Set it false")
-        with inside("learner"):
-            own: Section = section.part(TeamOptions.__dataclass_fields__)[1]
+        with inside("learner"):  # the outer team's test_mode follows the learner's, in its YAML
+            own = section.part(["test_mode"])[1]
             self.inner: LearningTeam[Any] = build(factory, own, context=context)
-        self.structure += tuple(f"learner.{name}" for name in self.inner.structure)
+        self.structure += self.inner.structure
 
     def policy(self) -> Policy:
         return self.inner.policy()

@@ -39,6 +39,7 @@ def moments(rows: Array, weight: Array) -> tuple[Array, Array]:
 class Linear(Dynamics):
     """x' = A x + B u + c. With Q and R, it also gives the reward -(x Q x + u R u)."""
 
+    usual_reward = "quadratic"
     matrix: Tensor  # [X + U + 1, X]: A, B and c, transposed
 
     def __init__(

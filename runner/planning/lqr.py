@@ -1,6 +1,7 @@
 """The linear-quadratic regulator: the model, expanded around one point, solved by Riccati."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -9,11 +10,12 @@ from torch import Tensor
 
 from runner.core.context import Context
 from runner.core.errors import InputError, ParamError
+from runner.core.imports import is_reference
 from runner.core.limits import check_fits, memory
 from runner.core.spaces import describe, summarize
 from runner.core.trees import Array
 from runner.nets.devices import in_numpy, tensors
-from runner.planning.derivatives import by_autograd, by_differences
+from runner.planning.derivatives import COARSE, FINE, by_autograd, by_differences
 from runner.planning.model import Model
 from runner.planning.planner import Planner, PlannerParams, PlanningTeam
 from runner.planning.riccati import Expansion, backward, convex
@@ -40,10 +42,14 @@ class SmoothPlanner(Planner[P]):
 
     def __init__(self, model: Model, params: P) -> None:
         super().__init__(model, params)
-        if params.derivatives == "autograd" and not model.differentiable:
+        differentiable = all(own.differentiable for own in model.smooth_givens)
+        if params.derivatives == "autograd" and not differentiable:
             raise ParamError("derivatives", "needs a model that is written in torch. Set it auto")
-        exact = model.differentiable and params.derivatives != "differences"
-        self.derive = by_autograd if exact else by_differences
+        if is_reference(model.params.termination):
+            raise ParamError("model.termination", "is of no use to LQR and iLQR. Use mpc")
+        nudge = FINE if all(own.precise for own in model.smooth_givens) else COARSE
+        exact = differentiable and params.derivatives != "differences"
+        self.derive = by_autograd if exact else partial(by_differences, nudge=nudge)
 
     def expand(self, x: Array, u: Array, time: Array) -> tuple[Expansion, Array]:
         """Along `x[T, N, X]` and `u[T, N, U]`, from `time[N]` on, with no gaps. And the next x."""

@@ -55,7 +55,8 @@ class MEPPO(ImaginingTeam[MEPPOParams]):
     def _improve(self, clock: Clock) -> list[Figures]:
         params, learner, rollout = self.params, self.inner.learner, self.inner.params.rollout
         starts = self.experience.starts(params.rollouts, self.context.rng)
-        best, misses, updates = self._returns(starts), 0, []
+        best, misses = self._returns(starts), 0
+        updates: list[Figures] = []
         for done in count(1):
             for closed in self.imagine(rollout):
                 learner.add(closed, ticks=0)

@@ -38,7 +38,7 @@ class ModelParams(RegressorParams):
     error_steps: Count
 
     def __post_init__(self) -> None:
-        for name, words in (("reward", list(LEARNED)), ("termination", ["network"])):
+        for name, words in (("reward", ["auto", *LEARNED]), ("termination", ["auto", "network"])):
             if (value := getattr(self, name)) not in words and not is_reference(value):
                 raise ParamError(name, f"should be {', '.join(words)} or a module:function")
 
@@ -78,14 +78,15 @@ class Model:
             if is_reference(value := getattr(params, name)):
                 function = resolve(value, f"model.{name}")
                 self.given[name] = Given(function, name, name, setting, joint.agents)
-            elif hasattr(built, name):
+            elif value == "auto" and hasattr(built, name):
                 function = getattr(built, name)
                 self.given[name] = Given(function, "algorithm", name, setting, joint.agents)
         # The chance that each agent has ended, then that it does not act next.
         endings = Regressor(joint.inputs, 2 * joint.agents, params, self.device, "flags")
         self.parts: Any = nn.ModuleDict({"dynamics": self.dynamics, "endings": endings})
         if "reward" not in self.given:
-            self.parts["reward"] = LEARNED[params.reward](setting)
+            kind = self.dynamics.usual_reward if params.reward == "auto" else params.reward
+            self.parts["reward"] = LEARNED[kind](setting)
         if joint.masked:
             sizes = joint.x.size, joint.u.codec.width
             self.parts["forbidden"] = Regressor(*sizes, params, self.device, "flags")
@@ -96,9 +97,10 @@ class Model:
         return bool(self.parts.fits) or not (self.dynamics.learned or "reward" in self.parts)
 
     @property
-    def differentiable(self) -> bool:
-        reward = self.given.get("reward")
-        return self.dynamics.differentiable and (reward is None or reward.differentiable)
+    def smooth_givens(self) -> list[Given]:
+        """The users' functions that `smooth` calls."""
+        step = [self.dynamics.step] if isinstance(self.dynamics, Known) else []
+        return step + [own for name, own in self.given.items() if name == "reward"]
 
     def smooth(self, x: Tensor, u: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
         """The expected next x, not held to its space, and the agents' mean reward `[N]`."""
@@ -153,11 +155,18 @@ class Model:
         return figures
 
     def weights(self) -> Weights:
-        return {f"model.{name}": in_numpy(own) for name, own in self.parts.state_dict().items()}
+        """One that is given has none, until it has learned who ends, acts or may do what."""
+        own = self.parts.state_dict() if self.parts.fits or not self.ready else {}
+        return {f"model.{name}": in_numpy(tensor) for name, tensor in own.items()}
 
     def load_weights(self, weights: Weights) -> None:
+        if not weights and self.ready:
+            return
         given = {k.removeprefix("model."): v for k, v in weights.items() if k.startswith("model.")}
         own = self.parts.state_dict()
+        # Whether a game has masks is no part of its spaces. Unfitted, that part allows everything.
+        given = {k: v for k, v in given.items() if k in own or not k.startswith("forbidden.")}
+        given = {k: in_numpy(v) for k, v in own.items() if k.startswith("forbidden.")} | given
         if {k: v.shape for k, v in own.items()} != {k: v.shape for k, v in given.items()}:
             raise InputError(
                 "Its weights do not fit this model. Pick the dynamics that learned them, with the "

@@ -18,6 +18,7 @@ from runner.core.trees import Array, gather
 from runner.planning.planner import Planner, PlannerParams, PlanningTeam
 from runner.planning.vectors import Situation
 
+FARTHEST = 10.0  # level on an open side, or a poor model would lure each plan further out
 FLOOR = 0.05  # added to the elites' share in a choice, so that none is ruled out
 
 
@@ -95,7 +96,8 @@ class Sampling(Planner[MPCParams]):
         return noise.astype(np.float32), gumbel.astype(np.float32)
 
     def _bounded(self, levels: Array) -> Array:
-        return levels.clip(*self.codec.as_levels(np.array([self.codec.low, self.codec.high])))
+        bounds = self.codec.as_levels(np.array([self.codec.low, self.codec.high]))
+        return levels.clip(*bounds.clip(-FARTHEST, FARTHEST))
 
 
 class MPC(PlanningTeam[MPCParams]):

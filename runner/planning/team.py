@@ -66,7 +66,7 @@ class ModelTeam(ABC, Generic[P]):
         share = self.params.random_share
         if not (len(self.experience.replay) and self.fitting.due(clock.steps)):
             return False
-        if (data := self.experience.to_fit(share and share(clock))) is not None:
+        if (data := self.experience.to_fit(None if share is None else share(clock))) is not None:
             self.model.fit(data, self.context.rng, clock)
         return data is not None
 

@@ -43,6 +43,7 @@ def _log_density(rows: Array, weight: Array) -> Array:
 class TimeVarying(Dynamics):
     """x' = A[t] x + B[t] u + c[t]. A time without transitions gets the fit to those of all."""
 
+    usual_reward = "quadratic"
     matrices: Tensor  # [T, X + U + 1, X]
 
     def __init__(self, setting: Setting, times: Count, clusters: Count, strength: Positive) -> None:

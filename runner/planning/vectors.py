@@ -131,6 +131,8 @@ class Joint:
                 parts = np.split(own.reshape(copies, agents, -1), edges[:-1], 2)
                 masks = [part if part.size else None for part in parts]
             legal.append(codec.unflatten(masks))
-        acts, alive = now.acts[:, self.columns], ~now.ended[:, self.columns]
+        # In simultaneous play, who does not act is dead, even if it is still to be paid.
+        alive = ~now.ended if self.spec.turn_based else now.acts
+        acts, alive = now.acts[:, self.columns], alive[:, self.columns]
         obs, begins = self.x.decode(now.x), np.zeros(copies, bool)
         return View(obs, acts, alive, self.spec.join(legal), first=begins)

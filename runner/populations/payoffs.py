@@ -34,15 +34,14 @@ class Match(NamedTuple):
 
 
 class Payoffs:
-    def __init__(self, play: Callable[[Profile], Match]) -> None:
+    def __init__(self, play: Callable[[list[Profile]], list[Match]]) -> None:
         self.play = play
         self.matches: dict[Profile, Match] = {}
 
     def fill(self, profiles: Iterable[Profile]) -> None:
         """Play those that have not been played."""
-        for profile in profiles:
-            if profile not in self.matches:
-                self.matches[profile] = self.play(profile)
+        new = [profile for profile in dict.fromkeys(profiles) if profile not in self.matches]
+        self.matches.update(zip(new, self.play(new), strict=True))
 
     def table(self, sizes: Sequence[int]) -> Array:
         """Returns `[T, *sizes]` of the first members of each pool."""

@@ -12,6 +12,7 @@ NEEDS = {
     "env=vmas": "env.id=balance",
     "team=lqr": "env=linear",
     "team=ilqr": "env=linear",
+    "flow=distributed": "flow.actors=0",
     "team=bc": "team.learn=false",
     "team=scripted": "env=courier",
     "team=custom": "team.algorithm=runner.algorithms.scripted:Random",

@@ -51,6 +51,22 @@ class Watcher(InTorch):
         return super().step(x, u)
 
 
+class InSingle(InTorch):
+    def step(self, x, u):
+        u *= 1
+        return x @ torch.tensor(A.T).float() + u @ torch.tensor(B.T).float()
+
+
+class RoughBox(Scribbler):
+    def reward(self, x, u, next_x):
+        return super().reward(x, u, next_x).astype(np.float32)
+
+
+class Terse(InTorch):
+    def reward(self, x, u):
+        return x[:, 0]
+
+
 class Flat:
     def step(self, x, u):
         return x[:, 0]

@@ -21,7 +21,7 @@ def riccati_gain(agents):
 @pytest.mark.parametrize("agents", [1, 3])
 def test_the_gain_over_a_long_horizon_is_that_of_the_riccati_equation(agents):
     K, k = train(f"{given(agents)} team=lqr team.horizon=300 {UNTRAINED}")["red"].policy().gain()
-    assert K == pytest.approx(riccati_gain(agents), abs=1e-6)
+    assert pytest.approx(riccati_gain(agents), abs=1e-6) == K
     assert k == pytest.approx(0, abs=1e-6)
 
 
@@ -43,6 +43,13 @@ def test_it_finds_that_gain_with_a_model_and_a_reward_that_it_has_fitted():
 def test_on_a_linear_game_all_ways_play_as_lqr_does(line):
     wanted = run(f"{given()} team=lqr {TESTED}").test()["return"]
     assert run(f"{line} {TESTED}").test()["return"] == pytest.approx(wanted, abs=1e-6)
+
+
+@pytest.mark.parametrize("model", ["InSingle", "RoughBox"])
+def test_a_model_in_single_precision_serves_too(model):
+    wanted = run(f"{given()} team=lqr {TESTED}").test()["return"]
+    result = run(f"team=ilqr env=linear {known(model)} {TESTED}")
+    assert (result.test()["return"], result.err) == (pytest.approx(wanted, abs=1e-2), "")
 
 
 def test_ilqr_plans_within_bounds_better_than_lqr_clips():

@@ -2,9 +2,11 @@
 
 import pytest
 
+import runner
 from tests.fakes.harness import (
     BRIEF,
     MODEL_BASED,
+    compose,
     eager,
     gym,
     interrupted,
@@ -105,7 +107,7 @@ def test_all_candidates_of_all_copies_start_from_their_own_state_in_one_batch():
         f"env=skirmish env.agents=2 env.ticks=20 {eager('me_ppo', 'red')} {eager('mpc', 'blue')}",
         f"env=courier env.robots=2 {eager('dyna', 'red')} {eager('me_ppo', 'blue')}",
         f"env=tag env.continuous=true {eager('ilqr', 'red')} {eager('mappo', 'blue')}",
-        f"env=tictactoe {eager('mpc')} flow=self_play flow.snapshot_every=100 flow.match_episodes=2",
+        f"env=tictactoe {eager('mpc')} flow=self_play flow.snapshot_every=99 flow.match_episodes=2",
         f"env=speaker_listener {eager('dyna')} team@team.learner=maddpg",
         f"{gym('Lock')} {eager('mpc')}",
     ],
@@ -129,6 +131,23 @@ def test_a_loaded_model_needs_no_warm_up_and_must_fit():
     assert "Set team.model.hidden=[8]" in refusal(f"{line} team.model.hidden=[9]")
 
 
+def test_a_policy_moves_between_a_learner_and_dyna_only_with_its_structure():
+    plain = run(f"env=linear team=sac team.activation=tanh {BRIEF}").folder
+    line = f"env=linear {eager('dyna')} team.load={plain} {BRIEF}"
+    assert "Set team.learner.activation=tanh" in refusal(line)
+    wrapped = run(f"{line} team.learner.activation=tanh").folder
+    assert "Set team.activation=tanh" in refusal(f"env=linear team=sac team.load={wrapped}")
+
+
+def test_a_planner_of_a_game_without_masks_plays_in_a_script():
+    policy = runner.load_policy(run(f"{gym('Shifted')} {QUICK['mpc']} {LEARNING} {BRIEF}").folder)
+    assert [policy.act(20), policy.act(2)] == [-1, 1]
+
+
+def test_a_wrapper_is_tested_as_its_learner_is():
+    assert compose("team=dyna team@team.learner=nfsp")["team"]["test_mode"] == "sample"
+
+
 def test_the_command_line_picks_the_inner_learner_and_the_model_over_a_tuned_file():
     line = "env=pendulum flow.steps=1 flow.test_episodes=0"
     assert train(f"{line} team=dyna team@team.learner=td3")["red"].label.startswith("Dyna, TD3")
@@ -150,6 +169,9 @@ def test_the_command_line_picks_the_inner_learner_and_the_model_over_a_tuned_fil
         ("env=linear team=mpc dynamics@team.model=known", "team.model.algorithm has no default"),
         ("env=linear team=lqr team.model.A=[[1]] team.model.B=[[1]]", "2 rows of 2 numbers"),
         ("env=linear team=lqr team.model.Q=[[1]]", "team.model.R=null should be given too"),
+        ("env=linear team=dyna team.learner=td3", "Write team@team.learner=td3"),
+        ("env=linear team=dyna +team.learner.load=x", "team.learner.load=x: there is no such"),
+        (f"env=linear team=mpc {known('Terse')}", "reward that should take (x, u, next_x)"),
         (f"env=linear team=mpc {known('Flat')}", "gave the shape (7,)"),
         (f"env=linear team=ilqr {known('Scribbler')} team.derivatives=autograd", "in torch"),
         ("env=linear team=mpc team.candidates=1e10", "team.candidates"),

@@ -1,0 +1,61 @@
+"""What Hydra's Ray launcher lacks: a private Ray, users' modules, and the way home for folders."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from runner.cli.sweep_job import run_sweep_job, sharing
+from runner.cluster.connection import Cluster
+from runner.core.errors import InputError
+
+
+class OnRay:
+    """Runs a job in a scratch folder of its node, which is copied to the sweep's as it changes."""
+
+    def __init__(self, cluster: Cluster, folder: Path, cpus: float) -> None:
+        from runner.cluster.depot import Depot  # only now, as it imports Ray
+
+        self.cluster, self.depot, self.cpus = cluster, Depot(folder), cpus
+        self.folder, self.scratch = folder, Path("/tmp", f"marl-run-{uuid.uuid4().hex}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """By the time that it is sent, the checks have imported every file that a job names."""
+        return vars(self) | {"cluster": None, "sources": self.cluster.sources}
+
+    def __call__(self, config: DictConfig) -> float | None:
+        hydra, sources = HydraConfig.get(), vars(self)["sources"]
+        path, scratch = Path(hydra.runtime.output_dir), self.scratch.resolve()
+        with (
+            sources.in_place(),
+            self.depot.mirroring(scratch, path.relative_to(scratch)),
+            sharing(hydra.job.num, int(self.cpus), (str(scratch), str(self.folder))),
+        ):
+            value = run_sweep_job(config)
+        shutil.rmtree(path)
+        with suppress(OSError):
+            scratch.rmdir()
+        return value
+
+
+@contextmanager
+def on_ray(master: DictConfig, folder: Path) -> Iterator[OnRay]:
+    """Connect before the launcher would, and give the function that it is to launch."""
+    settings: Any = OmegaConf.to_container(master.hydra.launcher.ray, resolve=True)
+    address = settings["init"].pop("address", None) or master.cluster
+    if settings["init"]:
+        raise InputError(
+            f"hydra.launcher.ray.init.{next(iter(settings['init']))} would have no effect. Start "
+            "a cluster with `ray start`, and give its address as cluster=HOST:PORT."
+        )
+    needs = settings["remote"]
+    cpus, gpus = needs.get("num_cpus", 1), needs.get("num_gpus", 0)
+    resources = {"CPU": cpus, "GPU": gpus, **needs.get("resources", {})}
+    with closing(Cluster(address, "hydra/launcher=ray")) as cluster:
+        cluster.check_node("hydra.launcher.ray.remote", **resources)
+        yield OnRay(cluster, folder, cpus)

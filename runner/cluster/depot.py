@@ -1,0 +1,92 @@
+"""Keeps a folder on the machine that started a sweep like the one in which a node runs its job."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from runner.core.files import replacing
+
+EVERY = 10.0  # seconds between two copies
+
+
+def _files(folder: Path) -> list[Path]:
+    """Without locks and drafts. What vouches for the others comes last."""
+    found = [path for path in folder.rglob("*") if not path.name.endswith((".lock", ".partial"))]
+    late = "checkpoints", "config.yaml", "summary.json", "job.json"
+
+    def rank(path: Path) -> int:
+        return late.index(top) if (top := path.relative_to(folder).parts[0]) in late else -1
+
+    return sorted((path for path in found if path.is_file()), key=rank)
+
+
+class Keeper:
+    """The actor, whose paths are relative to the sweep's folder."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def names(self, job: Path) -> list[Path]:
+        return [path.relative_to(self.root) for path in _files(self.root / job)]
+
+    def read(self, name: Path) -> bytes:
+        return (self.root / name).read_bytes()
+
+    def write(self, name: Path, content: bytes | None) -> None:
+        if content is None:
+            (self.root / name).unlink(missing_ok=True)
+            return
+        with replacing(self.root / name) as file:
+            file.write(content)
+
+
+class Depot:
+    """Make it where the sweep's folder `root` is. It can then go to any node."""
+
+    def __init__(self, root: Path) -> None:
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        keeper = ray.remote(Keeper).options(num_cpus=0, scheduling_strategy=here)
+        self._keeper: Any = keeper.remote(root)
+
+    @contextmanager
+    def mirroring(self, scratch: Path, job: Path) -> Iterator[None]:
+        """Inside, `scratch / job` begins as `root / job` is, and its changes go back there."""
+        for path in _files(scratch / job):  # of an earlier try on this node
+            path.unlink()
+        for name in ray.get(self._keeper.names.remote(job)):
+            with replacing(scratch / name) as file:
+                file.write(ray.get(self._keeper.read.remote(name)))
+        sent = _stamps(scratch / job)
+        over = threading.Event()
+
+        def send() -> None:
+            now = _stamps(scratch / job)
+            for path in [*now, *(sent.keys() - now.keys())]:
+                if now.get(path) != sent.get(path):
+                    content = path.read_bytes() if path in now else None
+                    ray.get(self._keeper.write.remote(path.relative_to(scratch), content))
+            sent.clear()
+            sent.update(now)
+
+        def keep_sending() -> None:
+            while not over.wait(EVERY):
+                with suppress(FileNotFoundError):  # the run has moved on; so will the next copy
+                    send()
+
+        sender = threading.Thread(target=keep_sending, daemon=True)
+        sender.start()
+        try:
+            yield
+        finally:
+            over.set()
+            sender.join()
+            send()
+
+
+def _stamps(folder: Path) -> dict[Path, tuple[int, int]]:
+    return {path: ((own := path.stat()).st_mtime_ns, own.st_size) for path in _files(folder)}
