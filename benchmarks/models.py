@@ -58,7 +58,7 @@ def in_table(row: str, results: list[Result]) -> str:
 
 
 def draw(results: dict[str, list[Result]], path: Path) -> None:
-    figure = Figure((9, 3.4), layout="constrained")
+    figure = Figure((9, 3.8), layout="constrained")
     panels = dict(zip(LEVELS, figure.subplots(1, len(LEVELS)), strict=True))
     for row, seeds in results.items():
         (game, team), steps = row.split("-"), min((own.tests for own in seeds), key=len)
@@ -67,7 +67,7 @@ def draw(results: dict[str, list[Result]], path: Path) -> None:
         panel.plot(steps, list(map(fmean, values)), label=team + ", known model" * (team == "ilqr"))
         panel.fill_between(steps, list(map(min, values)), list(map(max, values)), alpha=0.2)
         panel.set(title=game, xlabel="real steps", ylabel="test return", xscale="log")
-        panel.legend(loc="lower right")
+        panel.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=3, frameon=False)
     figure.savefig(path, dpi=90)
 
 

@@ -17,7 +17,7 @@ EVERY = 10.0  # seconds between two copies
 def _files(folder: Path) -> list[Path]:
     """Without locks and drafts. What vouches for the others comes last."""
     found = [path for path in folder.rglob("*") if not path.name.endswith((".lock", ".partial"))]
-    late = "checkpoints", "config.yaml", "summary.json", "job.json"
+    late = "config.yaml", "checkpoints", "summary.json", "job.json"
 
     def rank(path: Path) -> int:
         return late.index(top) if (top := path.relative_to(folder).parts[0]) in late else -1
