@@ -1,12 +1,13 @@
 """Multi-agent reinforcement learning experiments. These names are the public API."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from runner.core.clock import Clock, Trigger
 from runner.core.context import Context
-from runner.core.errors import InputError
+from runner.core.errors import InputError, RunError, TargetMissedError
 from runner.core.protocols import Choice, Decisions, Event, Game, Learner, Policy, Team
 from runner.core.schedules import Schedule
 from runner.core.spec import Group, Spec
@@ -29,15 +30,40 @@ __all__ = [
     "Move",
     "Outcome",
     "Policy",
+    "Result",
+    "RunError",
     "Schedule",
     "Spec",
+    "TargetMissedError",
     "Team",
     "Trigger",
     "View",
     "load_policy",
     "load_recording",
     "pettingzoo_env",
+    "run",
 ]
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a run has left."""
+
+    folder: Path
+    summary: dict[str, Any]  # its summary.json
+
+
+def run(*overrides: str, config_dir: str | Path | None = None) -> Result:
+    """What `marl-run` does with those arguments, such as `"env=tag"` or `"resume=outputs/RUN"`.
+
+    Raises `InputError` where the command exits with 2, and `TargetMissedError` for 3. A run that
+    fails raises `RunError`, or the error of your own code.
+    """
+    from runner.cli.main import run_from_python  # only now, because it imports Hydra
+    from runner.storage.run_folder import RunFolder
+
+    folder = run_from_python(overrides, config_dir)
+    return Result(folder, RunFolder(folder).read_summary())
 
 
 def load_policy(

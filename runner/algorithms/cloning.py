@@ -19,7 +19,7 @@ from runner.core.context import Context
 from runner.core.errors import ParamError
 from runner.core.observations import ObservationCodec
 from runner.core.protocols import Decisions, Figures
-from runner.core.ranges import Count, Positive
+from runner.core.ranges import Many, Positive
 from runner.core.spec import Group
 from runner.core.trees import Tree, take
 from runner.data.chains import enough, follow, pack
@@ -32,7 +32,7 @@ from runner.nets.optimizer import Optimizer, gradients
 @dataclass(frozen=True)
 class CloningParams(StochasticParams):
     recording: str | None
-    batch: Count
+    batch: Many
     updates_per_step: Positive
 
 

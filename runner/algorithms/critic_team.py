@@ -13,7 +13,7 @@ from runner.algorithms.proposer import Proposer
 from runner.core.context import Context
 from runner.core.errors import ParamError
 from runner.core.protocols import Weights
-from runner.core.ranges import Count
+from runner.core.ranges import Count, Few
 from runner.core.trees import Array, Tree
 from runner.core.view import Outcome, View
 from runner.nets.network import share_across
@@ -22,7 +22,7 @@ from runner.nets.network import share_across
 @dataclass(frozen=True)
 class CriticParams(OffPolicyParams):
     critic: Literal["local", "central"]
-    critics: Count
+    critics: Few
     actor_every: Count
     see_other_actions: bool
 

@@ -23,7 +23,7 @@ class Spaces(dict[str, Any]):
         return self[name]
 
 
-class Recorder:
+class Plotter:
     """HMP's `mcv`."""
 
     def __init__(self, context: Context) -> None:
@@ -72,7 +72,7 @@ class HMP:
         space = Spaces(
             obs_space=seen, act_space=batch_space(chosen, self.agents) if one_action else chosen
         )
-        given = self.agents, context.copies, space, Recorder(context), context.index
+        given = self.agents, context.copies, space, Plotter(context), context.index
         self.algorithm = resolve(wraps, "algorithm")(*given)
         self.phases = [Phase(context.copies), Phase(context.copies)]  # by `view.test`
 

@@ -15,7 +15,7 @@ from runner.core.context import Context
 from runner.core.errors import InputError
 from runner.core.observations import ObservationCodec
 from runner.core.protocols import Decisions, Figures, Learner, Weights
-from runner.core.ranges import Count
+from runner.core.ranges import Many
 from runner.core.schedules import Coefficient, Rate
 from runner.core.spec import Group
 from runner.core.trees import Tree
@@ -29,7 +29,7 @@ from runner.nets.network import NetworkParams, seeded, share_across
 class NeuralParams(NetworkParams):
     lr: Coefficient
     max_grad_norm: Coefficient
-    sequence: Count
+    sequence: Many
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from runner.core.context import Context
 from runner.core.errors import ParamError
 from runner.core.limits import check_fits
 from runner.core.protocols import Decisions, Figures, Weights
-from runner.core.ranges import Count, Fraction, Positive, Share, Whole
+from runner.core.ranges import Count, Fraction, Many, Portion, Positive, Whole
 from runner.core.schedules import Power, Rate
 from runner.core.trees import Tree
 from runner.core.view import Outcome, View
@@ -38,14 +38,14 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class OffPolicyParams(LearningParams):
-    n_step: Count | Literal["auto"]
+    n_step: Many | Literal["auto"]
     reward_scale: Positive
     replay: Count | Literal["auto"]
     warmup: Whole
     batch: Count
     updates_per_step: Positive
     target_every: Count
-    tau: Share
+    tau: Portion
     priority: Fraction | Literal["auto"]
     priority_correction: Rate
     recording: str | None

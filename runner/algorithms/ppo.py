@@ -28,7 +28,7 @@ from runner.core.errors import ParamError
 from runner.core.limits import check_fits
 from runner.core.observations import ObservationCodec
 from runner.core.protocols import Decisions, Figures
-from runner.core.ranges import Count
+from runner.core.ranges import Count, Many
 from runner.core.schedules import Coefficient, Rate
 from runner.core.spec import Group
 from runner.data.chains import cut
@@ -50,8 +50,8 @@ FIGURES = "policy_loss", "policy_entropy", "kl", "clip_share"
 class PPOParams(ActorCriticParams):
     critic: Literal["local", "central"]
     rollout: Count
-    epochs: Count
-    minibatches: Count
+    epochs: Many
+    minibatches: Many
     gae_lambda: Rate
     clip: Coefficient | None
     kl_target: Coefficient | None

@@ -22,7 +22,7 @@ from runner.core.context import Context
 from runner.core.errors import InputError
 from runner.core.observations import ObservationCodec
 from runner.core.protocols import Figures
-from runner.core.ranges import Count
+from runner.core.ranges import Few, Layers
 from runner.core.spaces import describe, summarize
 from runner.core.spec import Group
 from runner.core.trees import tree_map
@@ -39,8 +39,8 @@ Slope: TypeAlias = tuple[Gradients, float, float, Tensor]  # then the loss, mean
 @dataclass(frozen=True)
 class QParams(GreedyParams, OffPolicyParams):
     mixer: Literal["none", "vdn", "qmix"] | None
-    mixer_width: Count
-    mixer_hidden: tuple[Count, ...]
+    mixer_width: Few
+    mixer_hidden: Layers
     double: bool
 
 

@@ -3,14 +3,17 @@
 import argparse
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NoReturn
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
+from runner.cli.own_folder import DEEPEST
 from runner.core.errors import InputError, nearest
 
 _QUOTED_OR_ARROW = re.compile(r"""("[^"]*"|'[^']*')|\s*->\s*(?=\w)""")
+TRUTHS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -57,8 +60,14 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     return arguments
 
 
+def _is_group(key: str) -> bool:
+    return "@" in key or "." not in key
+
+
 def _mended(override: str) -> str:
     key, equals, value = override.partition("=")
+    if max(accumulate((sign in "[{(") - (sign in "]})") for sign in value), default=0) > DEEPEST:
+        raise InputError(f"The value of {key} is nested over {DEEPEST} deep. Flatten it.")
     if not equals and not key.startswith("~"):
         raise InputError(f"{override} is not of the form key=value. See marl-run --help.")
     if re.search(r"\w-$", value):
@@ -69,6 +78,8 @@ def _mended(override: str) -> str:
         )
     # Hydra's lexer refuses an arrow, and the colon means the same.
     value = _QUOTED_OR_ARROW.sub(lambda match: match[1] or ":", value)
+    if not _is_group(key):  # as in a YAML file; a game's `if flag:` would take "no" for true
+        value = TRUTHS.get(value.lower(), value)
     candidates = [f"{key}{equals}{value}"]
     if not re.search(r"""["'\[\]{},]""", value):
         candidates.append(f"{key}='{value}'")  # such as a path with accents or an equals sign

@@ -59,9 +59,6 @@ def explain(
         )
     if match := re.search(r"Config group override must be a string", text):
         return InputError("An option of env, team, flow or schedule must be a name. See --help.")
-    if isinstance(error, UnicodeDecodeError):
-        start = error.object[:40].decode(errors="replace")
-        return InputError(f"The config file that begins {start!r} is not UTF-8. Save it as that.")
     cause = f": {error.__cause__}" if isinstance(error.__cause__, OmegaConfBaseException) else ""
     return InputError(one_line(text + cause))
 

@@ -6,6 +6,7 @@ own loader. That is why `pyproject.toml` holds Hydra to 1.3.
 
 import copy
 import dataclasses
+import os
 from typing import Any
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -64,6 +65,9 @@ class Loader(ConfigLoaderImpl):
         for key, option in choices.items():
             if (group := key.split("@")[0]) in TUNED and f"{group}/{option}" not in self._taken:
                 choices[key] = None
+        for place in (config.hydra.run, config.hydra.sweep):
+            if (given := str(place._get_node("dir"))).startswith("~"):  # no shell does it there
+                place.dir = os.path.expanduser(given)  # noqa: PTH111
         config.hydra.job.override_dirname = label(choices, typed(config.hydra))
         return config
 

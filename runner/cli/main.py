@@ -2,8 +2,10 @@
 
 import argparse
 import contextlib
+import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from importlib import metadata, resources
 from pathlib import Path
@@ -13,6 +15,7 @@ from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig
@@ -21,6 +24,7 @@ from runner.cli.arguments import parse
 from runner.cli.explain import one_line
 from runner.cli.help import help_text
 from runner.cli.job import run_job
+from runner.cli.own_folder import search_path_of
 from runner.cli.resume import is_resume, read_changes, resume
 from runner.cli.sweep import SweepLoader, commands_of, place, sweep
 from runner.core.errors import InputError, RunError, report
@@ -38,6 +42,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return report(InputError(one_line(str(error))))
     except KeyboardInterrupt:
         return INTERRUPTED
+    except BrokenPipeError:  # as in marl-run --help | head
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return RunError.status
     except Exception as error:
         return report(error)
     finally:
@@ -45,6 +52,31 @@ def main(argv: Sequence[str] | None = None) -> int:
         for stop, handler in previous.items():
             signal.signal(stop, handler)
     return 0
+
+
+def run_from_python(overrides: Sequence[str], config_dir: str | Path | None) -> Path:
+    """One run, or its resume. Returns its folder. The caller may be in a Hydra app of its own."""
+    if threading.current_thread() is not threading.main_thread():
+        raise InputError("runner.run needs the main thread, for signals. Use a process instead.")
+    if flags := [line for line in overrides if line.startswith("-")]:
+        raise InputError(
+            f"runner.run takes KEY=VALUE, not {flags[0]}. To sweep, call it in a loop."
+        )
+    lines, theirs = (
+        parse(overrides).overrides,
+        (GlobalHydra.instance().hydra, HydraConfig.instance().cfg),
+    )
+    GlobalHydra.instance().clear()
+    try:
+        if not any(map(is_resume, lines)):
+            return _run_alone(_start_hydra(config_dir), "config", lines)
+        folder, changes = read_changes(lines)
+        resume(folder, changes)
+        return folder.resolve()
+    except HydraException as error:
+        raise InputError(one_line(str(error))) from None
+    finally:
+        GlobalHydra.instance().hydra, HydraConfig.instance().cfg = theirs
 
 
 def _dispatch(arguments: argparse.Namespace) -> None:
@@ -106,7 +138,7 @@ def _is_sweep(hydra: Hydra, arguments: argparse.Namespace) -> bool:
     return arguments.multirun or (may_be and hydra.get_mode(name, overrides) == RunMode.MULTIRUN)
 
 
-def _run_alone(hydra: Hydra, name: str, overrides: list[str]) -> None:
+def _run_alone(hydra: Hydra, name: str, overrides: list[str]) -> Path:
     """Hydra would put a line of its own before the message of an error that passes through it."""
     errors = []
 
@@ -117,16 +149,18 @@ def _run_alone(hydra: Hydra, name: str, overrides: list[str]) -> None:
             errors.append(error)
 
     try:
-        hydra.run(name, job, overrides)
+        done = hydra.run(name, job, overrides)
     except OSError as error:  # Hydra makes the folder
         raise InputError(
             f"Cannot make {error.filename}: {error.strerror}. Set hydra.run.dir."
         ) from None
     if errors:
         raise errors[0]
+    assert done.hydra_cfg is not None
+    return Path(done.hydra_cfg.hydra.runtime.output_dir)
 
 
-def _start_hydra(config_dir: str | None) -> Hydra:
+def _start_hydra(config_dir: str | Path | None) -> Hydra:
     version.setbase("1.3")
     search_path = create_config_search_path("pkg://runner.conf")
     if config_dir is not None:
@@ -134,7 +168,9 @@ def _start_hydra(config_dir: str | None) -> Hydra:
         if not folder.is_dir():
             raise InputError(f"--config-dir {config_dir}: there is no such folder. Check the path.")
         _warn_of_shadows(folder)
-        search_path.prepend("command-line", f"file://{folder}", SearchPathQuery(provider="schema"))
+        search_path.prepend(
+            "command-line", search_path_of(folder), SearchPathQuery(provider="schema")
+        )
     hydra = Hydra("marl-run", SweepLoader(search_path))
     GlobalHydra.instance().initialize(hydra)
     return hydra
@@ -143,7 +179,9 @@ def _start_hydra(config_dir: str | None) -> Hydra:
 def _warn_of_shadows(folder: Path) -> None:
     built_in = Path(str(resources.files("runner.conf")))
     for file in sorted(built_in.rglob("*.yaml")):
-        if (own := folder / file.relative_to(built_in)).exists() and own != file.resolve():
+        own = folder / file.relative_to(built_in)
+        own = own if own.exists() else own.with_suffix(".yml")
+        if own.exists() and own != file.resolve():
             print(
                 f"Warning: {own} is ignored, because a built-in option has that name. Rename it.",
                 file=sys.stderr,

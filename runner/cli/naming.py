@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from runner.core.keys import MACHINE, is_among
+
 LONGEST = 100  # characters
-# The keys that say how a job runs, not what it is.
-MACHINE = re.compile(r"device|threads|cluster|flow\.(workers|timeout)|[^.]+\.host")
 
 
 def job_label(
@@ -18,7 +18,7 @@ def job_label(
 
     `fixed` are the keys, as they were typed, that the sweep does not vary.
     """
-    left_out = {key for key in fixed if MACHINE.fullmatch(key.lstrip("+"))}
+    left_out = {key for key in fixed if is_among(key.lstrip("+"), MACHINE)}
     marked = sorted(line for line in overrides if line.partition("=")[0] not in left_out)
     mark = hashlib.sha256("\0".join(marked).encode()).hexdigest()[:8]
     if known := sorted(sweep.glob(f"*_{mark}")):
@@ -34,7 +34,7 @@ def label(choices: Mapping[str, Any], overrides: Sequence[str]) -> str:
     It needs no quotes in a shell, nor as a value on Hydra's command line.
     """
     words = [str(choices.get("env")), str(choices.get("team"))]
-    settings = []
+    words, settings = words[: 1 if choices.get("flow") == "tournament" else 2], []
     for override in overrides:
         key, _, value = override.lstrip("+").partition("=")
         value = re.split(r"[/\\]", value.strip("'\"").rstrip("/"))[-1]

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,12 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from runner.cli.job import find_users_modules
 from runner.core.errors import InputError, did_you_mean
 from runner.core.imports import lasting
+from runner.core.keys import MACHINE, is_among
 from runner.core.params import show
 from runner.storage.run_folder import RunFolder
 
-BUDGETS = "flow.steps", "flow.episodes", "flow.seconds", "flow.rounds"
 CHANGEABLE = (
-    *BUDGETS,
+    *("flow.steps", "flow.episodes", "flow.seconds", "flow.rounds"),
     "flow.horizon",
     "flow.min_gain",
     "flow.patience",
@@ -27,18 +26,9 @@ CHANGEABLE = (
     "flow.log_every",
     "flow.best_episodes",
     "flow.video",
-    "flow.workers",
     "flow.actors",
-    "flow.timeout",
-    "device",
-    "threads",
-    "cluster",
-    "*.host",
+    *MACHINE,
 )
-
-
-def can_change(key: str) -> bool:
-    return any(fnmatchcase(key, pattern) for pattern in CHANGEABLE)
 
 
 def is_resume(line: str) -> bool:
@@ -84,7 +74,7 @@ def _change(config: dict[str, Any], key: str, value: Any) -> bool:
     known = isinstance(node, dict) and name in node
     if known and node[name] == value:
         return False
-    if not (known and can_change(key)):
+    if not (known and is_among(key, CHANGEABLE)):
         hint = "" if known else did_you_mean(key, [f"flow.{own}" for own in config["flow"]])
         raise InputError(
             f"{key}={show(value)} cannot be changed in a resumed run. {hint}These can: "

@@ -26,6 +26,7 @@ from runner.core.errors import InputError, RunError, TargetMissedError
 from runner.core.files import write_json
 from runner.reporting.tables import number, table
 from runner.reporting.terminal import plain_console
+from runner.storage.run_folder import RunFolder
 
 SWEEP = "sweep.json"
 ENDINGS = {None: "unfinished", 0: "finished", TargetMissedError.status: "target missed"}
@@ -181,9 +182,7 @@ def _show(folder: Path) -> list[int | None]:
     common = set.intersection(*(set(job["overrides"]) for job, _ in jobs))
     shown, console = table(["job", "settings", "status"], ["steps", "objective"]), plain_console()
     for job, path in jobs:
-        summary = {}
-        with contextlib.suppress(OSError):
-            summary = json.loads((path / "summary.json").read_bytes())
+        summary = RunFolder(path).read_summary()
         settings = " ".join(line for line in job["overrides"] if line not in common)
         figures = summary.get("steps"), (summary.get("objective") or {}).get("last")
         status = ENDINGS.get(job["status"], "failed")

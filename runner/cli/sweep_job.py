@@ -22,10 +22,10 @@ from omegaconf import DictConfig, OmegaConf
 
 from runner.cli.job import run_job
 from runner.cli.loader import typed
-from runner.cli.naming import MACHINE
-from runner.cli.resume import can_change, resume
+from runner.cli.resume import CHANGEABLE, resume
 from runner.core.errors import InputError, RunnerError, TargetMissedError, report
 from runner.core.files import write_json
+from runner.core.keys import MACHINE, is_among
 from runner.core.limits import cores, using_cores
 from runner.core.trees import flattened
 from runner.storage.run_folder import RunFolder
@@ -59,16 +59,15 @@ def _go_on(config: DictConfig, folder: RunFolder, has_passed: bool) -> float | N
     plain: Any = OmegaConf.to_container(config, resolve=True)
     then, now = flattened(folder.read()[0]), flattened(plain)
     changed = [key for key in {**then, **now} if then.get(key) != now.get(key)]
-    if fixed := [key for key in changed if not can_change(key)]:
+    if fixed := [key for key in changed if not is_among(key, CHANGEABLE)]:
         raise InputError(
             f"{folder.shown} holds a run with another {fixed[0]}. Set a new hydra.sweep.dir."
         )
-    path = folder.path / "summary.json"
-    summary = json.loads(path.read_bytes()) if path.exists() else {}
+    summary = folder.read_summary()
     if summary.get("status") == "finished" and (has_passed or not then.get("flow.require_target")):
         print("Skipped: it had finished.")
         return (summary["objective"] or {}).get("last")
-    machine = {key: now[key] for key in changed if MACHINE.fullmatch(key) and key in now}
+    machine = {key: now[key] for key in changed if is_among(key, MACHINE) and key in now}
     if machine.get("device") == "auto":  # the run has stored what that came to
         del machine["device"]
     return resume(folder.path, machine, anew=True)

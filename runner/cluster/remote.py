@@ -28,7 +28,7 @@ class LostError(Exception):
     """An actor's process or node has died."""
 
 
-class Actor:
+class RayActor:
     def __init__(self, sources: Sources, name: str, make: bytes) -> None:
         self.stack = ExitStack()
         self.stack.enter_context(sources.in_place())
@@ -95,7 +95,7 @@ class Remote:
 
     def _start(self) -> None:
         options: Any = {**self._needs, "scheduling_strategy": "SPREAD"}
-        self._actor: Any = ray.remote(Actor).options(**options).remote(*self._given)
+        self._actor: Any = ray.remote(RayActor).options(**options).remote(*self._given)
 
 
 def close_all(remotes: Sequence[Remote], seconds: float = 5.0) -> None:

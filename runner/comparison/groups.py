@@ -12,15 +12,17 @@ import numpy as np
 
 from runner.comparison.runs import StoredRun
 from runner.core.errors import InputError, suggest
+from runner.core.keys import MACHINE, is_among
 from runner.core.params import show
 from runner.core.trees import Array
 
 T = TypeVar("T")
 
 # Keys that do not change what is learned.
-NEUTRAL = re.compile(
-    r"seed|device|threads|cluster|[^.]+\.host|flow\.(workers|timeout|video|record|log_every|objective"
-    r"|direction|require_target|infos|best_episodes|test_(after|every|episodes)|checkpoint_.*)"
+NEUTRAL = (
+    *("seed", *MACHINE, "flow.video", "flow.record", "flow.log_every", "flow.checkpoint_*"),
+    *("flow.objective", "flow.direction", "flow.require_target", "flow.infos"),
+    *("flow.best_episodes", "flow.test_after", "flow.test_every", "flow.test_episodes"),
 )
 OPEN_ENDS = "flow.target", "flow.episodes", "flow.seconds", "flow.patience"
 SLACK = 0.05  # of a run's steps, by which its tests may be off those of the others
@@ -163,7 +165,7 @@ def _told_apart(
     varied = [
         key
         for key in keys
-        if not NEUTRAL.fullmatch(key) and len({repr(own.get(key)) for own in values.values()}) > 1
+        if not is_among(key, NEUTRAL) and len({repr(own.get(key)) for own in values.values()}) > 1
     ]
 
     def label(run: StoredRun) -> str:

@@ -35,7 +35,7 @@ class Context:
     index: int = 0  # of the team, in the order of the game
     others: Mapping[str, Spec] = field(default_factory=dict)  # the other teams, by name
     clock: Clock = field(default_factory=Clock)  # kept up to date
-    role: Role = field(default_factory=Role, repr=False)
+    role: Role = field(default_factory=Role, init=False, repr=False)
     logged: list[tuple[str, float]] = field(default_factory=list, init=False, repr=False)
 
     @property

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ Space: TypeAlias = spaces.Space[Any]
 
 # Games write "no bound" as the largest float or integer as often as they write infinity.
 UNBOUNDED = 1e9
+MOST_LEAVES, DEEPEST, MOST_NUMBERS = 10_000, 32, 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,12 @@ class Layout:
 
     def __init__(self, space: Space) -> None:
         self.space = space
-        self.leaves = tuple(_leaves(space, ()))
+        self.leaves = tuple(islice(_leaves(space, ()), MOST_LEAVES + 1))
+        size = sum(
+            own.choices.sum(dtype=float) if own.discrete else own.size for own in self.leaves
+        )
+        if len(self.leaves) > MOST_LEAVES or size > MOST_NUMBERS:
+            raise _too_large()
         self.nested = isinstance(space, spaces.Dict | spaces.Tuple)
         self.box = (space.shape, space.dtype) if isinstance(space, spaces.Box) else None
 
@@ -89,6 +96,13 @@ class Layout:
         )
 
 
+def _too_large() -> InputError:
+    return InputError(
+        f"A space of the game is too large: it may have {MOST_LEAVES:,} arrays, nested {DEEPEST} "
+        f"deep, and {MOST_NUMBERS:,} numbers with its discrete parts one-hot. Wrap the game."
+    )
+
+
 def _children(space: "spaces.Dict | spaces.Tuple[Any]") -> list[tuple[Any, Space]]:
     if isinstance(space, spaces.Tuple):
         return list(enumerate(space.spaces))
@@ -96,6 +110,8 @@ def _children(space: "spaces.Dict | spaces.Tuple[Any]") -> list[tuple[Any, Space
 
 
 def _leaves(space: Space, path: tuple[Any, ...]) -> Iterator[Leaf]:
+    if len(path) > DEEPEST:
+        raise _too_large()
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, child in _children(space):
             yield from _leaves(child, (*path, key))

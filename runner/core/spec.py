@@ -55,6 +55,11 @@ class Spec:
     # How team=scripted plays: a function of a team's view and a generator, which gives actions.
     script: Callable[..., Tree] | None = field(default=None, kw_only=True)
 
+    def __post_init__(self) -> None:
+        spaces = *self.observation_spaces.values(), *self.action_spaces.values(), self.state_space
+        for space in {id(own): own for own in spaces if own is not None}.values():
+            Layout(space)  # which refuses what is too large, before anything walks through it
+
     @classmethod
     def rebuild(cls, agents: Sequence[str], groups: list[dict[str, Any]], masked: bool) -> "Spec":
         """The inverse of `describe`."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from runner.core.clock import Clock
 from runner.core.errors import ParamError
-from runner.core.ranges import Count
+from runner.core.ranges import MatchSize
 from runner.core.trees import tree_map
 from runner.flows.arena import Arena
 from runner.flows.filming import Camera
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class EvaluateParams(JudgingParams):
-    test_episodes: Count
+    test_episodes: MatchSize
     record: bool
 
 

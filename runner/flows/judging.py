@@ -16,7 +16,7 @@ from runner.core.imports import is_reference, resolve
 from runner.core.options import GameOptions
 from runner.core.params import Entry, build, named_in, show
 from runner.core.protocols import Event
-from runner.core.ranges import Count, Positive, Whole
+from runner.core.ranges import FewOrNone, Many, Positive
 from runner.core.spec import Spec
 from runner.data.episodes import FIGURES, InfoFigure
 from runner.flows.arena import Arena
@@ -33,9 +33,9 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class JudgingParams:
-    envs: Count
-    workers: Whole
-    actors: Whole
+    envs: Many
+    workers: FewOrNone
+    actors: FewOrNone
     timeout: Positive | None
     video: bool
     infos: tuple[str, ...]

@@ -9,7 +9,7 @@ from typing import TypeVar
 from runner.core.clock import Clock
 from runner.core.errors import InputError
 from runner.core.params import Entry
-from runner.core.ranges import Count
+from runner.core.ranges import Many, MatchSize
 from runner.core.snapshot import Snapshot
 from runner.data.episodes import Episodes
 from runner.flows.arena import Arena
@@ -27,8 +27,8 @@ from runner.storage.pools import Pool
 @dataclass(frozen=True)
 class LeagueParams(TrainingParams):
     members: tuple[Entry, ...]
-    match_episodes: Count
-    match_envs: Count | None
+    match_episodes: MatchSize
+    match_envs: Many | None
 
 
 P = TypeVar("P", bound=LeagueParams)

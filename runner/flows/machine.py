@@ -7,7 +7,7 @@ import torch
 
 from runner.core.errors import ParamError
 from runner.core.limits import cores
-from runner.core.ranges import Count, Whole
+from runner.core.ranges import Few, Whole
 from runner.hosts.torch_setup import Threads
 
 MOST = 4  # threads for tasks. More would mostly wait for Python's lock
@@ -17,7 +17,7 @@ MOST = 4  # threads for tasks. More would mostly wait for Python's lock
 class Machine:
     seed: Whole
     device: Literal["auto", "cpu", "cuda"]
-    threads: Count | Literal["auto"]
+    threads: Few | Literal["auto"]
     cluster: str | None
 
     def __post_init__(self) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 from runner.core.errors import InputError, suggest
 from runner.core.imports import anchored, is_reference, resolve, with_files_anchored
 from runner.core.params import Entry, Section, show
+from runner.core.ranges import MOST_MEMBERS
 from runner.core.snapshot import Snapshot
 from runner.hosts.inline import InlineHost
 from runner.hosts.recipe import Recipe
@@ -76,6 +77,8 @@ def _players(section: Section, recipes: Mapping[str, Recipe]) -> Iterator[Player
             f"{section.key}={options.load}: there is no such folder or file. Name a run folder, a "
             f"policy file, a pool's folder, module:Class, or one of {', '.join(SCRIPTED)}."
         )
+    if len(paths) > MOST_MEMBERS:
+        raise InputError(f"{source} names over {MOST_MEMBERS:,} policies. Narrow it.")
     for path in paths:
         seats = {
             r.name: find_policy(str(path), r.name, options.pick, section.key).snapshot

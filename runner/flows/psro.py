@@ -8,14 +8,15 @@ import logging
 import math
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from annotated_types import Le
 
 from runner.core.clock import Trigger
 from runner.core.errors import InputError, ParamError, RunError
 from runner.core.params import Entry, build, named_in, show
-from runner.core.ranges import Count, Fraction
+from runner.core.ranges import MOST_MEMBERS, Count, Fraction
 from runner.core.snapshot import Snapshot
 from runner.core.trees import Array
 from runner.flows.arena import Arena
@@ -35,7 +36,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class PSROParams(LeagueParams):
-    rounds: Count
+    rounds: Annotated[Count, Le(MOST_MEMBERS)]
     min_gain: float
     patience: Count | None
     solver: Entry

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from runner.core.errors import ParamError
-from runner.core.ranges import Count, Fraction
+from runner.core.ranges import MOST_MEMBERS, Count, Few, Fraction
 from runner.core.snapshot import Snapshot
 from runner.core.trees import Array
 from runner.data.episodes import Episodes
@@ -30,7 +30,17 @@ class SelfPlayParams(LeagueParams):
     opponents: Literal["latest", "uniform", "hardest"]
     latest_share: Fraction
     snapshot_every: Count | Literal["auto"]
-    rivals: Count
+    rivals: Few
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        every, budget = self.snapshot_every, getattr(self, self.unit) or 0
+        if every != "auto" and budget > MOST_MEMBERS * max(
+            every, self.envs * (self.unit == "steps")
+        ):
+            raise ParamError(
+                "snapshot_every", f"would make over {MOST_MEMBERS:,} members. Raise it"
+            )
 
 
 def hardness(lost: Array, played: Array) -> Array:

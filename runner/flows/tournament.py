@@ -11,7 +11,7 @@ from runner.core.clock import Clock
 from runner.core.errors import InputError, ParamError
 from runner.core.params import Entry
 from runner.core.protocols import TestMode
-from runner.core.ranges import Count, Positive, Whole
+from runner.core.ranges import FewOrNone, Many, MatchSize, Positive
 from runner.flows.arena import Arena
 from runner.flows.interrupts import deferring
 from runner.flows.matches import Matches
@@ -31,11 +31,11 @@ BATCH = 4  # matches for each actor between two looks at the clock
 @dataclass(frozen=True)
 class TournamentParams:
     players: tuple[Entry, ...]
-    test_episodes: Count
+    test_episodes: MatchSize
     test_mode: TestMode
-    envs: Count
-    workers: Whole
-    actors: Whole
+    envs: Many
+    workers: FewOrNone
+    actors: FewOrNone
     timeout: Positive | None
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from runner.core.errors import ParamError
-from runner.core.ranges import Count, NonNegative, Positive
+from runner.core.ranges import Few, Many, NonNegative, Positive
 from runner.core.seeds import stream
 from runner.flows.arena import Arena
 from runner.flows.run import Run
@@ -19,8 +19,8 @@ log = logging.getLogger(__name__)
 class TrainTestParams(TrainingParams):
     record: bool
     mode: Literal["sync", "async"]
-    fragment: Count | Literal["auto"]
-    queue: Count
+    fragment: Many | Literal["auto"]
+    queue: Few
     max_lag: Positive
     epsilon_spread: NonNegative
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from runner.core.clock import Clock
 from runner.core.errors import ParamError
-from runner.core.ranges import Count, Whole
+from runner.core.ranges import Count, TestSize, Whole
 from runner.data.episodes import Episodes, Means
 from runner.flows.arena import Arena
 from runner.flows.budget import Budget, Cadence
@@ -38,8 +38,8 @@ class TrainingParams(JudgingParams, Budget):
     train_every: Count
     test_after: Whole
     test_every: Whole | Literal["auto"] | None
-    test_episodes: Whole
-    best_episodes: Whole | Literal["auto"]
+    test_episodes: TestSize
+    best_episodes: TestSize | Literal["auto"]
     log_every: Count | Literal["auto"]
     checkpoint_every: Whole | Literal["auto"] | None
     checkpoint_keep: Count

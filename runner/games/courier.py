@@ -11,7 +11,7 @@ from annotated_types import Ge, Le
 from gymnasium import spaces
 
 from runner.core.errors import ParamError
-from runner.core.ranges import Count, Whole
+from runner.core.ranges import Count, Few, Whole
 from runner.core.spec import Spec
 from runner.core.teams import team_name
 from runner.core.trees import Array
@@ -29,9 +29,9 @@ FEATURES = PARCEL + 5 * PARCELS + 5 * ROBOTS + 5
 @dataclass(frozen=True)
 class CourierParams:
     colours: Annotated[int, Ge(2), Le(4)]
-    robots: Count
+    robots: Few
     size: Annotated[int, Ge(3)]
-    parcels: Count
+    parcels: Few
     deliveries: Count
     battery: Whole
     rounds: Count

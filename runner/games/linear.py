@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from runner.core.matrices import Matrix, as_matrix
-from runner.core.ranges import Count, NonNegative, Positive
+from runner.core.ranges import Few, NonNegative, Positive
 from runner.core.spec import Spec
 from runner.core.trees import Array
 from runner.core.view import Outcome, View
@@ -14,7 +14,7 @@ from runner.core.view import Outcome, View
 
 @dataclass(frozen=True)
 class LinearParams:
-    agents: Count
+    agents: Few
     A: Matrix
     B: Matrix
     Q: Matrix

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium import spaces
 
+from runner.core.errors import InputError
+from runner.core.limits import memory
 from runner.core.spec import Spec
 from runner.core.trees import Array, Tree
 from runner.core.view import Outcome, View
@@ -51,6 +53,11 @@ class Particles(ABC):
         bodies = [*agents.values(), *landmarks]
         self.count = count = len(agents)
         self.bodies = len(bodies)
+        if (size := 80 * count * len(bodies) * copies) > memory():
+            raise InputError(
+                f"flow.envs={copies} copies of {count} agents need about {size / 1e9:,.0f} GB, "
+                "which is more than there is. Lower either."
+            )
         self.vectors = np.zeros((len(bodies) + count + 1, 2, copies))  # positions, velocities, 0
         self._bodies = bodies
         self._start = np.array([body.start for body in bodies])[:, None, None]

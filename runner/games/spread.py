@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.core.ranges import Count, Fraction
+from runner.core.ranges import Few, Fraction
 from runner.core.trees import Array
 from runner.games.particles import ZERO, Body, Particles
 
@@ -13,7 +13,7 @@ COVERED = 0.1  # a landmark counts as covered when an agent is this near
 
 @dataclass(frozen=True)
 class SpreadParams:
-    agents: Count
+    agents: Few
     continuous: bool
     local_ratio: Fraction
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.core.ranges import Count, Whole
+from runner.core.ranges import Few, FewOrNone
 from runner.core.trees import Array
 from runner.games.particles import ZERO, Body, Particles
 
@@ -16,9 +16,9 @@ OBSTACLE = Body(0.2, start=0.9)
 
 @dataclass(frozen=True)
 class TagParams:
-    chasers: Count
-    prey: Count
-    obstacles: Whole
+    chasers: Few
+    prey: Few
+    obstacles: FewOrNone
     continuous: bool
 
 

@@ -59,7 +59,7 @@ class Recipe:
 
     def context(self, copies: int, test: bool) -> Context:
         """A context for training, or for a test, whose random stream is always the same."""
-        return Context(
+        context = Context(
             name=self.name,
             spec=self.spec,
             copies=copies,
@@ -70,5 +70,6 @@ class Recipe:
             test_mode=self.test_mode,
             index=self.index,
             others=self.others,
-            role=Role() if test else self.role,
         )
+        context.role = Role() if test else self.role
+        return context

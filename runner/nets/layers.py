@@ -9,6 +9,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from runner.core.limits import check_fits, memory
 from runner.nets.written_out import tanh, unroll
 
 Activation = Literal["tanh", "relu", "elu", "gelu", "silu"]
@@ -43,6 +44,7 @@ class Linear(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, sets: int, gain: float, bias: float = 0) -> None:
         super().__init__()
+        check_fits(16 * sets * inputs * outputs, memory(), "hidden")  # with gradients and moments
         stack = [nn.init.orthogonal_(torch.empty(inputs, outputs), gain) for _ in range(sets)]
         shape = (outputs,) if sets == 1 else (sets, 1, outputs)
         self.weight = nn.Parameter(stack[0] if sets == 1 else torch.stack(stack))

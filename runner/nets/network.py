@@ -15,7 +15,7 @@ from runner.core.errors import ParamError, inside
 from runner.core.imports import resolve
 from runner.core.observations import Encoded, ObservationCodec
 from runner.core.params import Section, build
-from runner.core.ranges import Count, Whole
+from runner.core.ranges import Count, FewOrNone, Layers
 from runner.core.seeds import draw_seed
 from runner.core.spaces import UNBOUNDED
 from runner.core.trees import Array, Tree
@@ -41,13 +41,13 @@ LIMIT = 10.0  # normalised inputs are clipped to this many standard deviations
 
 @dataclass(frozen=True)
 class NetworkParams:
-    hidden: tuple[Count, ...]
+    hidden: Layers
     activation: Activation
     recurrent: bool
     share: Literal["team", "group", "none"] | bool
     agent_id: bool
     normalize: Literal["running", "bounds", "none"] | bool
-    bins: Whole
+    bins: FewOrNone
     image_side: Count
     network: str | None
     network_args: dict[str, Any]
@@ -79,7 +79,6 @@ class Network(Viewed):
         self.ids = agents if params.agent_id and agents > sets else 0
         self.normalizer = _normalizer(codecs, extra, params)
         self.bins = Bins(*_ranges(codecs, extra), params.bins)
-        self.binned = bool(self.bins.size)
         self.images = [image for codec in codecs for image in codec.images]
         factory = params.network and _own_class(params.network)
         own_eyes = factory and "images" in inspect.signature(factory).parameters
@@ -112,7 +111,7 @@ class Network(Viewed):
 
     def columns(self, features: Array, agent: Array) -> Array:
         """`prepare` in numpy, for `written_out`: the inputs `[F, N]`."""
-        if self.binned:
+        if self.bins.size:
             return self.prepare(*tensors((Encoded(features), agent), "cpu")).features.numpy().T
         x = self.normalizer.columns(features.T, LIMIT)
         if self.ids:
@@ -129,7 +128,7 @@ class Network(Viewed):
         x = encoded.features
         if not self.normalizer.idle:
             x = self.normalizer(x).clamp_(-LIMIT, LIMIT)
-        if self.binned:
+        if self.bins.size:
             x = torch.cat([x, self.bins(encoded.features)], 1)
         if self.ids:
             x = torch.cat([x, torch.eye(self.ids, device=x.device).index_select(0, agent)], 1)

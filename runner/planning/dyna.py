@@ -12,7 +12,7 @@ from runner.core.clock import Clock, Trigger
 from runner.core.context import Context
 from runner.core.limits import check_fits
 from runner.core.protocols import Figures
-from runner.core.ranges import Count, Whole
+from runner.core.ranges import Count, Many, Whole
 from runner.core.trees import Tree
 from runner.core.view import Outcome, View
 from runner.nets.devices import room
@@ -24,9 +24,9 @@ class DynaParams(ImaginingParams):
     horizon: Count
     imagined_replay: Count
     real_every: Whole
-    real_updates: Count
+    real_updates: Many
     imagined_every: Whole
-    imagined_updates: Count
+    imagined_updates: Many
 
 
 class Dyna(ImaginingTeam[DynaParams]):

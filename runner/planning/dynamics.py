@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from runner.core.clock import Clock
-from runner.core.ranges import Count
+from runner.core.ranges import Few
 from runner.planning.experience import Transitions
 from runner.planning.regressor import Kind, Regressor, RegressorParams
 from runner.planning.vectors import Joint
@@ -43,7 +43,7 @@ class Dynamics(nn.Module, ABC):
         return self(x, u, time)
 
     def fit(self, data: Transitions, rng: np.random.Generator, clock: Clock) -> None:
-        raise NotImplementedError("Dynamics that are `learned` need a method fit.")
+        """Called if it is `learned`."""
 
 
 class Network(Dynamics):
@@ -68,7 +68,7 @@ class Ensemble(Network):
 
     kind = "gaussian"
 
-    def __init__(self, setting: Setting, members: Count) -> None:
+    def __init__(self, setting: Setting, members: Few) -> None:
         self.members, self.noisy = members, setting.joint.x.levels
         super().__init__(setting)
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from runner.core.context import Context
-from runner.core.ranges import Count, NonNegative, Positive
+from runner.core.ranges import Count, Few, NonNegative, Positive
 from runner.core.trees import Array, gather
 from runner.nets.devices import in_numpy, tensors
 from runner.planning.lqr import LEAST_DAMPING, SmoothParams, SmoothPlanner, SmoothTeam
@@ -28,7 +28,7 @@ class ILQRParams(SmoothParams):
     iterations: Count
     damping: Positive
     tolerance: NonNegative
-    starts: Count
+    starts: Few
 
 
 class Iterating(SmoothPlanner[ILQRParams]):

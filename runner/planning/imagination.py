@@ -76,12 +76,12 @@ class ImaginingTeam(ModelTeam[P]):
         if self.wraps[0] not in getattr(factory, "__mro__", ()):
             name = params.learner["algorithm"]
             raise ParamError("learner.algorithm", f"is {name}, but should be {self.wraps[1]}")
-        for name in ("recurrent", "see_other_actions"):
-            if section.values.get(name):
-                raise ParamError(f"learner.{name}", "cannot be imagined by a model. Set it false")
         with inside("learner"):  # the outer team's test_mode follows the learner's, in its YAML
             own = section.part(["test_mode"])[1]
             self.inner: LearningTeam[Any] = build(factory, own, context=context)
+        for name in ("recurrent", "see_other_actions"):
+            if getattr(self.inner.params, name, False):
+                raise ParamError(f"learner.{name}", "cannot be imagined by a model. Set it false")
         self.structure += self.inner.structure
 
     def policy(self) -> Policy:

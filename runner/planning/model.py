@@ -16,7 +16,7 @@ from runner.core.errors import InputError, ParamError, inside
 from runner.core.imports import is_reference, resolve
 from runner.core.params import Section, build, placing
 from runner.core.protocols import Figures, Weights
-from runner.core.ranges import Count
+from runner.core.ranges import Few
 from runner.core.trees import Array, gather, some
 from runner.nets.devices import in_numpy, tensors
 from runner.nets.network import seeded
@@ -35,7 +35,7 @@ class ModelParams(RegressorParams):
     termination: str
     propagation: Literal["mean", "random"]
     holdout: Annotated[float, Ge(0), Lt(1)]
-    error_steps: Count
+    error_steps: Few
 
     def __post_init__(self) -> None:
         for name, words in (("reward", ["auto", *LEARNED]), ("termination", ["auto", "network"])):

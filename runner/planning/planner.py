@@ -11,7 +11,7 @@ from runner.algorithms.off_policy import LATEST
 from runner.core.clock import Clock
 from runner.core.context import Context
 from runner.core.protocols import Choice, Figures, Mode
-from runner.core.ranges import Count
+from runner.core.ranges import Many
 from runner.core.schedules import Coefficient, Rate
 from runner.core.trees import Array, Tree, gather, some
 from runner.core.view import View
@@ -22,7 +22,7 @@ from runner.planning.vectors import Situation
 
 @dataclass(frozen=True)
 class PlannerParams(ModelTeamParams):
-    horizon: Count
+    horizon: Many
     gamma: Rate
     noise: Coefficient
 

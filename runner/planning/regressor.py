@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from runner.core.clock import Clock
-from runner.core.ranges import Count
+from runner.core.ranges import Count, Layers, Many
 from runner.core.schedules import Coefficient
 from runner.core.trees import Array
 from runner.nets.devices import tensors
@@ -26,10 +26,10 @@ MAX_GRAD_NORM = 10.0
 
 @dataclass(frozen=True)
 class RegressorParams:
-    hidden: tuple[Count, ...]
+    hidden: Layers
     activation: Activation
     lr: Coefficient
-    batch: Count
+    batch: Many
     updates: Count
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from runner.core.clock import Clock
 from runner.core.limits import check_fits, memory
-from runner.core.ranges import Count, Positive
+from runner.core.ranges import Count, Few, Positive
 from runner.core.trees import Array
 from runner.planning.dynamics import Dynamics, Setting
 from runner.planning.experience import Transitions
@@ -46,7 +46,7 @@ class TimeVarying(Dynamics):
     usual_reward = "quadratic"
     matrices: Tensor  # [T, X + U + 1, X]
 
-    def __init__(self, setting: Setting, times: Count, clusters: Count, strength: Positive) -> None:
+    def __init__(self, setting: Setting, times: Count, clusters: Few, strength: Positive) -> None:
         super().__init__()
         self.times, self.clusters, self.strength = times, clusters, strength
         shape = setting.joint.inputs + 1, setting.joint.x.size

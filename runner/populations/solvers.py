@@ -12,7 +12,7 @@ import numpy as np
 from scipy import optimize, sparse, special
 
 from runner.core.errors import InputError
-from runner.core.ranges import Count, Fraction, Positive
+from runner.core.ranges import Count, Fraction, Many, Positive
 from runner.core.trees import Array
 
 RAREST = 1e-12  # of AlphaRank's moves, so that its chain can go everywhere within rounding
@@ -125,7 +125,7 @@ class AlphaRank:
     """
 
     alpha: Positive
-    size: Count
+    size: Many
 
     def solve(self, payoffs: Array) -> list[Array]:
         shape = payoffs.shape[1:]

@@ -91,6 +91,11 @@ class RunFolder:
     def member(self, team: str, number: int) -> Path:
         return self.path / "pool" / team / f"{number:04d}"
 
+    def read_summary(self) -> dict[str, Any]:
+        """Empty if the run has not got that far."""
+        path = self.path / "summary.json"
+        return json.loads(path.read_bytes()) if path.exists() else {}
+
     def write_summary(self, summary: dict[str, Any]) -> None:
         write_json(self.path / "summary.json", summary)
 

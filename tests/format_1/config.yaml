@@ -1,0 +1,145 @@
+format: 1
+seed: 0
+device: cpu
+threads: auto
+cluster: null
+env:
+  game: runner.games.tag->Tag
+  chasers: 3
+  prey: 1
+  obstacles: 2
+  continuous: false
+  max_steps: 25
+  teams: auto
+  verdict: won
+  signal: null
+  signal_values: 8
+flow:
+  envs: 2
+  workers: 0
+  actors: 0
+  timeout: null
+  align_episodes: false
+  steps: 200
+  episodes: null
+  seconds: null
+  horizon: first
+  unit: steps
+  train_after: 0
+  train_every: 1
+  test_after: 0
+  test_every: 100
+  log_every: 50
+  test_episodes: 2
+  best_episodes: auto
+  video: false
+  checkpoint_every: 0
+  checkpoint_keep: 3
+  checkpoint_replay: true
+  objective: null
+  direction: auto
+  target: null
+  require_target: false
+  infos: []
+  callbacks: []
+  loop: runner.flows.train_test->train_test
+  record: true
+  mode: sync
+  fragment: auto
+  queue: 2
+  max_lag: 4.0
+  epsilon_spread: 3.0
+team:
+  hidden:
+  - 4
+  activation: tanh
+  recurrent: false
+  sequence: 16
+  share: group
+  agent_id: true
+  normalize: running
+  bins: 0
+  image_side: 96
+  network: null
+  network_args: {}
+  algorithm: runner.algorithms.ppo->PPO
+  critic: central
+  lr: 0.002
+  gamma: 0.95
+  discount_per: decision
+  max_grad_norm: 0.5
+  rollout: 8
+  epochs: 4
+  minibatches: 4
+  gae_lambda: 0.95
+  clip: 0.2
+  kl_target: null
+  entropy: 0.01
+  proximity: 0.0
+  distribution: gaussian
+  initial_std: 0.6
+  normalize_values: true
+  normalize_advantages: true
+  learn: true
+  explore: true
+  test_mode: null
+  load: null
+  pick: last
+  host: inline
+  replicas: 1
+blue:
+  hidden:
+  - 4
+  activation: relu
+  recurrent: false
+  sequence: 16
+  share: group
+  agent_id: true
+  normalize: running
+  bins: 0
+  image_side: 96
+  network: null
+  network_args: {}
+  lr:
+    schedule: linear
+    start: 0.001
+    end: 0.0
+    over: 1.0
+    unit: budget
+  gamma: 0.95
+  discount_per: decision
+  max_grad_norm: 10
+  reward_scale: 1.0
+  n_step: auto
+  replay: auto
+  warmup: 16
+  batch: 8
+  updates_per_step: 0.02
+  target_every: 100
+  tau: 1.0
+  priority: auto
+  priority_correction: 0.5
+  recording: null
+  learn_from_others: false
+  epsilon:
+    schedule: linear
+    start: 1.0
+    end: 0.05
+    over: 0.2
+    unit: budget
+  algorithm: runner.algorithms.q_learning->QLearning
+  mixer: none
+  mixer_width: 32
+  mixer_hidden:
+  - 64
+  double: true
+  duelling: true
+  exploration: epsilon
+  temperature: 0.1
+  learn: true
+  explore: true
+  test_mode: null
+  load: null
+  pick: last
+  host: inline
+  replicas: 1

@@ -1,0 +1,155 @@
+"""What a release offers keeps working: its names, signatures, flags, keys and stored files.
+
+`surface.txt` may gain lines, and never loses one. To add what is new, run this file.
+"""
+
+import dataclasses
+import inspect
+import json
+import re
+import runpy
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+import runner
+from runner.cli import arguments, report
+from runner.core.options import GameOptions, TeamOptions
+from runner.storage.standalone import StandalonePolicy
+from tests.fakes.harness import BRIEF, ROOT, resume, run
+
+SURFACE, STORED = Path(__file__).with_name("surface.txt"), Path(__file__).with_name("format_1")
+
+
+def parameters(name, function):
+    """A line for each, so that one can be added. Its place counts unless it must be named."""
+    yield name
+    for place, own in enumerate(inspect.signature(function).parameters.values()):
+        default = "" if own.default is own.empty else f" = {own.default!r}"
+        yield f"{name}({'*' if own.kind == own.KEYWORD_ONLY else place}: {own.name}{default})"
+
+
+def exported(name, value):
+    if inspect.isfunction(value):
+        yield from parameters(name, value)
+        return
+    built = "__init__" in vars(value) or issubclass(value, tuple)
+    protocol = getattr(value, "_is_protocol", False)
+    yield from parameters(name, value) if built and not protocol else [name]
+    for member, own in vars(value).items():
+        if (member.startswith("_") and member != "__call__") or member == "kept":
+            continue
+        if inspect.isfunction(own):
+            yield from parameters(f"{name}.{member}", own)
+        elif hasattr(own, "__get__"):
+            yield f"{name}.{member}"
+
+
+def keys(path):
+    content = yaml.safe_load(path.read_text())
+    yield from (key for key in content if key not in ("defaults", "hydra"))
+    for entry in content.get("defaults", []):
+        if isinstance(entry, dict):
+            yield from (pick.split("@")[1] for pick in entry if pick.startswith("/"))
+        elif entry != "_self_":
+            name = entry.split("@")[0]
+            yield from keys(
+                (ROOT / "conf" / name[1:] if name[0] == "/" else path.parent / name).with_suffix(
+                    ".yaml"
+                )
+            )
+
+
+def surface():
+    for name in runner.__all__:
+        yield from exported(f"runner.{name}", getattr(runner, name))
+    yield from (f"runner.load_policy().{name}" for name in vars(StandalonePolicy) if name[0] != "_")
+    for parser in (arguments.parser(), report.parser()):
+        yield from (f"{parser.prog} {flag}" for flag in parser._option_string_actions)
+    yield f"config: {' '.join(sorted(keys(ROOT / 'conf' / 'config.yaml')))}"
+    for group, options in (("env", GameOptions), ("team", TeamOptions)):
+        yield f"{group}=*: {' '.join(sorted(field.name for field in dataclasses.fields(options)))}"
+    for group in ("env", "team", "dynamics", "flow", "schedule", "solver", "experiment"):
+        for path in sorted((ROOT / "conf" / group).glob("*.yaml")):
+            yield f"{group}={path.stem}: {' '.join(sorted(set(keys(path))))}".strip()
+
+
+def promises(lines):
+    """Each key of an option is a promise of its own."""
+    for line in lines:
+        option, colon, names = line.partition(":") if "(" not in line else (line, "", "")
+        yield from [option, *(f"{option}{colon}{name}" for name in names.split())]
+
+
+def test_all_that_was_offered_still_is_and_all_that_is_offered_is_on_record():
+    recorded, offered = set(promises(SURFACE.read_text().splitlines())), set(promises(surface()))
+    assert recorded - offered == set()
+    assert offered - recorded == set()
+
+
+def test_the_reference_of_keys_is_up_to_date_and_explains_every_key():
+    page = (ROOT / "docs" / "keys.md").read_text()
+    assert page == runpy.run_path(str(ROOT / "docs" / "write_keys.py"))["page"]()
+    rows = re.findall(r"^\| `(\w+)` \|.*\| (.*) \|$", page, re.M)
+    offered = {own.partition(":")[2] for own in promises(surface()) if "(" not in own}
+    nested = {"", "learner", "model", "solver", "flow", "loop", "schedule"}  # picks of options
+    assert offered - nested - {key for key, meaning in rows if meaning} == set()
+
+
+def test_a_run_starts_and_resumes_from_python():
+    result = runner.run("env=tag", "team@blue=dqn", *BRIEF.split())
+    assert result.summary["teams"] == run(f"env=tag team@blue=dqn {BRIEF}").summary["teams"]
+    longer = runner.run(f"resume={result.folder}", "flow.steps=300")
+    assert (longer.folder, longer.summary["steps"]) == (result.folder, 300)
+
+
+def test_python_gets_errors_where_the_command_has_exit_statuses():
+    with pytest.raises(runner.InputError, match="Did you mean tag"):
+        runner.run("env=tga")
+    with pytest.raises(runner.InputError, match="in a loop"):
+        runner.run("-m", "seed=0,1")
+    with pytest.raises(runner.TargetMissedError):
+        runner.run("env=matrix", "flow.target=9", "flow.require_target=yes", *BRIEF.split())
+    with ThreadPoolExecutor() as pool, pytest.raises(runner.InputError, match="main thread"):
+        pool.submit(runner.run).result()
+
+
+class TestARunOfFormat1:
+    """It is MAPPO against DQN on tag, interrupted at step 100 of 200. Never write it anew."""
+
+    @pytest.fixture(autouse=True)
+    def copy(self):
+        shutil.copytree(STORED, "old")
+
+    def test_its_policies_play_as_they_did(self):
+        stored = json.loads(Path("old/summary.json").read_text())["teams"]
+        result = run("flow=evaluate team=saved team.load=old flow.envs=2 flow.test_episodes=2")
+        for team, own in stored.items():
+            assert result.hashes[team] == own["weights_sha256"]
+            assert result.test(team) == pytest.approx(own["test"], abs=1e-4)
+        assert runner.load_policy("old", "blue", "best").act(np.zeros(14, np.float32)) in range(5)
+
+    def test_its_policies_and_its_recording_can_be_learned_from(self):
+        line = f"env=tag team=mappo team@blue=dqn team.hidden=[4] blue.hidden=[4] {BRIEF}"
+        result = run(f"{line} team.load=old blue.load=old blue.recording=old blue.warmup=100")
+        assert result.last("train/blue/updates") == 25
+        assert [len(own.reward) for own in runner.load_recording("old", "blue")] == [25] * 4
+
+    def test_it_resumes_whole_and_is_reported(self):
+        result = resume("old")
+        assert ("Resuming at step 100." in result.out, result.err) == (True, "")
+        assert list(result.curve("test/red/return")) == [0, 100, 200]
+        assert (result.last("train/red/updates"), result.last("train/blue/updates")) == (12, 24)
+        assert report.main(["old", "--out", "report"]) == 0
+        assert "mappo" in Path("report/results.csv").read_text()
+
+
+if __name__ == "__main__":
+    lines = list(dict.fromkeys(surface()))
+    if lost := set(promises(SURFACE.read_text().splitlines())) - set(promises(lines)):
+        raise SystemExit(f"These were promised: {sorted(lost)}")
+    SURFACE.write_text("\n".join(lines) + "\n")
