@@ -12,7 +12,7 @@ import yaml
 ROOT = Path(__file__).resolve().parents[1]
 GROUPS = "env", "team", "dynamics", "flow", "schedule", "solver", "base"
 KEY = re.compile(r"^(\w+):(.*?)(?:\s+# (.*))?$")
-FIELD = re.compile(r"^    (\w+): [^=]+(?:= (.+?))?  # (.*)$", re.M)
+FIELD = re.compile(r"^    (\w+): [^=\n]+(?:= (.+?))?  # (.*)$", re.M)
 INTRODUCTION = """\
 # Keys
 

@@ -136,14 +136,14 @@ class TestARunOfFormat1:
     def test_its_policies_and_its_recording_can_be_learned_from(self):
         line = f"env=tag team=mappo team@blue=dqn team.hidden=[4] blue.hidden=[4] {BRIEF}"
         result = run(f"{line} team.load=old blue.load=old blue.recording=old blue.warmup=100")
-        assert result.last("train/blue/updates") == 25
+        assert result.last("train/blue/updates") == 4  # one in 64 steps, from the first
         assert [len(own.reward) for own in runner.load_recording("old", "blue")] == [25] * 4
 
     def test_it_resumes_whole_and_is_reported(self):
         result = resume("old")
         assert ("Resuming at step 100." in result.out, result.err) == (True, "")
         assert list(result.curve("test/red/return")) == [0, 100, 200]
-        assert (result.last("train/red/updates"), result.last("train/blue/updates")) == (12, 24)
+        assert (result.last("train/red/updates"), result.last("train/blue/updates")) == (12, 4)
         assert report.main(["old", "--out", "report"]) == 0
         assert "mappo" in Path("report/results.csv").read_text()
 

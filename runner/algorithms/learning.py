@@ -98,6 +98,10 @@ class NeuralTeam(ABC, Generic[N]):
     def refresh(self, weights: Weights) -> None:
         self.networks.load_state_dict({k: torch.tensor(v) for k, v in weights.items()}, False)
 
+    def rejoin(self) -> None:
+        if pace := getattr(self.learner, "pace", None):
+            pace.given = 0
+
     def policy(self) -> NeuralPolicy:
         return deepcopy(self.live, memo={id(self.live.spec): self.live.spec})
 

@@ -67,7 +67,7 @@ class Passes:
             piles = _parts(rng.permutation(own.shape[1]), minibatches)
             for minibatch, pile in zip(dealt, piles, strict=False):
                 # Rows that are in order are gathered several times as fast.
-                minibatch += self._pieces(group, own.take(np.sort(replicas.share(pile)), 1))
+                minibatch += self.pieces(group, own.take(np.sort(replicas.share(pile)), 1))
         return [minibatch for minibatch in dealt if minibatch]
 
     def descend(
@@ -86,7 +86,7 @@ class Passes:
             noted += figures
         return np.array([own.tolist() if isinstance(own, Tensor) else own for own in noted])
 
-    def _pieces(self, group: int, chains: Array) -> Iterator[Piece]:
+    def pieces(self, group: int, chains: Array) -> Iterator[Piece]:
         count = int(np.count_nonzero(chains >= 0))
         pieces = math.ceil(count / self.sizes[group])
         pieces += pieces > 1 and pieces % 2  # or one core would wait for the other

@@ -182,6 +182,7 @@ class PPOLearner:
 
     def _update(self, rollouts: dict[int, Rollout], clock: Clock) -> Figures:
         params, passes = self.params, self.passes
+        length = params.sequence if params.recurrent else 1
         epochs: list[list[Minibatch]] = []
         lessons: dict[int, Lesson] = {}
 
@@ -192,7 +193,6 @@ class PPOLearner:
                 lessons[index] = own.appraise(self.critics[index], passes, *settings)
 
         def deal() -> None:
-            length = params.sequence if params.recurrent else 1
             chains = {index: cut(own.traces.successor, length) for index, own in rollouts.items()}
             epochs.extend(
                 passes.deal(chains, params.minibatches, self.rng) for _ in range(params.epochs)
@@ -200,8 +200,8 @@ class PPOLearner:
             for own in rollouts.values():
                 own.prepare()
 
-        for own in rollouts.values() if self.lagging else ():
-            own.correct()
+        for index, own in rollouts.items() if self.lagging else ():
+            own.correct(passes.pieces(index, cut(own.traces.successor, length)))
         # The first runs in this thread. In the critics' own, it would wait for itself.
         passes.run([appraise, deal])
         dealt = [minibatch for epoch in epochs for minibatch in epoch]

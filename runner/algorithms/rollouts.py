@@ -1,5 +1,6 @@
 """One group's decisions since the last update, as tensors with inputs, targets and advantages."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from runner.algorithms.actor_critic import Critic
 from runner.algorithms.neural import NeuralPolicy
-from runner.algorithms.passes import Passes
+from runner.algorithms.passes import Passes, Piece
 from runner.core.observations import Encoded
 from runner.core.protocols import Decisions
 from runner.core.trees import Array, gather, take
@@ -42,12 +43,15 @@ class Rollout:
         self.ratio: Array | None = None
 
     @torch.no_grad()
-    def correct(self) -> None:
+    def correct(self, pieces: Iterable[Piece]) -> None:
         """For decisions of an earlier policy. PPO then clips around the present one."""
-        policy = self.actor(
-            self.actor.outputs(self.seen, self.agent)[0], self.seen.legal, self.agent
-        )
-        log_prob = policy.log_prob(self.chosen.picks, self.chosen.levels)
+        log_prob = torch.empty_like(self.chosen.log_prob)
+        for piece in pieces:
+            seen, agent, chosen = piece.of(
+                (self.seen._replace(state=None), self.agent, self.chosen)
+            )
+            policy = self.actor(self.actor.outputs(seen, agent, piece.sizes)[0], seen.legal, agent)
+            log_prob[piece.rows] = policy.log_prob(chosen.picks, chosen.levels)
         self.ratio = in_numpy((log_prob - self.chosen.log_prob).exp())
         self.chosen = self.chosen._replace(log_prob=log_prob)
 

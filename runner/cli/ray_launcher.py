@@ -1,9 +1,8 @@
 """What Hydra's Ray launcher lacks: a private Ray, users' modules, and the way home for folders."""
 
-import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,11 @@ from runner.cluster.connection import Cluster
 from runner.core.errors import InputError
 
 
+def new_scratch() -> str:
+    """What takes the place of the sweep's folder for one job, on whichever node it runs."""
+    return f"/tmp/marl-run-{uuid.uuid4().hex}"
+
+
 class OnRay:
     """Runs a job in a scratch folder of its node, which is copied to the sweep's as it changes."""
 
@@ -22,7 +26,7 @@ class OnRay:
         from runner.cluster.depot import Depot  # only now, as it imports Ray
 
         self.cluster, self.depot, self.cpus = cluster, Depot(folder), cpus
-        self.folder, self.scratch = folder, Path("/tmp", f"marl-run-{uuid.uuid4().hex}")
+        self.folder = folder
 
     def __getstate__(self) -> dict[str, Any]:
         """By the time that it is sent, the checks have imported every file that a job names."""
@@ -30,17 +34,13 @@ class OnRay:
 
     def __call__(self, config: DictConfig) -> float | None:
         hydra, sources = HydraConfig.get(), vars(self)["sources"]
-        path, scratch = Path(hydra.runtime.output_dir), self.scratch.resolve()
+        path, scratch = Path(hydra.runtime.output_dir), Path(hydra.sweep.dir).resolve()
         with (
             sources.in_place(),
             self.depot.mirroring(scratch, path.relative_to(scratch)),
             sharing(hydra.job.num, int(self.cpus), (str(scratch), str(self.folder))),
         ):
-            value = run_sweep_job(config)
-        shutil.rmtree(path)
-        with suppress(OSError):
-            scratch.rmdir()
-        return value
+            return run_sweep_job(config)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from runner.cli.job import build_experiment, is_on_ray
 from runner.cli.loader import Loader, key_of, typed
 from runner.cli.naming import job_label
-from runner.cli.ray_launcher import on_ray
+from runner.cli.ray_launcher import new_scratch, on_ray
 from runner.cli.sweep_job import JOB, run_sweep_job
 from runner.core.errors import InputError, RunError, TargetMissedError
 from runner.core.files import write_json
@@ -38,8 +38,7 @@ class SweepLoader(Loader):
     checking = True
     checked: frozenset[tuple[str, ...]] = frozenset()
     directions: frozenset[str | None] = frozenset()  # of the checked jobs' objectives
-    scratch: Path | None = None  # on each node of a cluster, in place of the sweep's folder
-    launching: Callable[[], None]  # then called here, since jobs cannot reach that folder
+    launching: Callable[[], None] | None = None  # if jobs on Ray cannot reach the sweep's folder
 
     def load_sweep_config(
         self, master_config: DictConfig, sweep_overrides: list[str]
@@ -62,8 +61,8 @@ class SweepLoader(Loader):
                     self.directions |= {experiment.direction}
             except InputError as error:
                 raise InputError(f"In the job {' '.join(sweep_overrides)}: {error}") from None
-        if self.scratch is not None:
-            config.hydra.sweep.dir = str(self.scratch)
+        if self.launching is not None:
+            config.hydra.sweep.dir = new_scratch()
             if folder.is_dir():  # which Hydra makes once all jobs have passed
                 self.launching()
         return config
@@ -86,7 +85,7 @@ def sweep(hydra: Hydra, name: str, overrides: Sequence[str], config_dir: str | N
             if is_on_ray(master.hydra):
                 launched = stack.enter_context(on_ray(master, folder.resolve()))
                 loader: Any = hydra.config_loader
-                loader.scratch, loader.launching, job = launched.scratch, job.store, launched
+                loader.launching, job = job.store, launched
             hydra.multirun(name, job, lines)
     except Exception as error:
         # Optuna raises if no trial has a value, and a launcher if a job's process has died.

@@ -79,6 +79,7 @@ class Cluster:
                 home = self._stack.enter_context(TemporaryDirectory(prefix="ray-"))
                 Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
                 options = {"address": "local", "include_dashboard": False, "num_cpus": cores()}
+                options |= {"_temp_dir": home}  # so that its logs go too
                 options |= {"resources": {"TPU": 0}}  # whose kind it would look up there too
             elif self.address != "auto":
                 _reach(str(self.address))

@@ -1,5 +1,6 @@
 """Keeps a folder on the machine that started a sweep like the one in which a node runs its job."""
 
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from runner.core.files import replacing
 
+MOST_JOBS = 1000  # that it serves at once
 EVERY = 10.0  # seconds between two copies
 
 
@@ -30,6 +32,18 @@ class Keeper:
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.holders: dict[Path, Path] = {}  # by job, the scratch folder that it runs in
+        self.news = threading.Condition()
+
+    def claim(self, job: Path, scratch: Path) -> None:
+        """A sweeper may ask for one job twice at once. Ray's next try has the same `scratch`."""
+        with self.news:
+            self.news.wait_for(lambda: self.holders.setdefault(job, scratch) == scratch)
+
+    def release(self, job: Path) -> None:
+        with self.news:
+            del self.holders[job]
+            self.news.notify_all()
 
     def names(self, job: Path) -> list[Path]:
         return [path.relative_to(self.root) for path in _files(self.root / job)]
@@ -50,18 +64,30 @@ class Depot:
 
     def __init__(self, root: Path) -> None:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        keeper = ray.remote(Keeper).options(num_cpus=0, scheduling_strategy=here)
+        keeper = ray.remote(Keeper).options(
+            num_cpus=0, max_concurrency=MOST_JOBS, scheduling_strategy=here
+        )
         self._keeper: Any = keeper.remote(root)
 
     @contextmanager
     def mirroring(self, scratch: Path, job: Path) -> Iterator[None]:
         """Inside, `scratch / job` begins as `root / job` is, and its changes go back there."""
+        ray.get(self._keeper.claim.remote(job, scratch))
+        try:
+            with self._copying(scratch, job):
+                yield
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+            ray.get(self._keeper.release.remote(job))
+
+    @contextmanager
+    def _copying(self, scratch: Path, job: Path) -> Iterator[None]:
         for path in _files(scratch / job):  # of an earlier try on this node
             path.unlink()
         for name in ray.get(self._keeper.names.remote(job)):
             with replacing(scratch / name) as file:
                 file.write(ray.get(self._keeper.read.remote(name)))
-        sent = _stamps(scratch / job)
+        sent: dict[Path, Any] = _stamps(scratch / job)
         over = threading.Event()
 
         def send() -> None:
@@ -70,12 +96,13 @@ class Depot:
                 if now.get(path) != sent.get(path):
                     content = path.read_bytes() if path in now else None
                     ray.get(self._keeper.write.remote(path.relative_to(scratch), content))
-            sent.clear()
-            sent.update(now)
+                    sent[path] = now.get(path)
 
         def keep_sending() -> None:
             while not over.wait(EVERY):
-                with suppress(FileNotFoundError):  # the run has moved on; so will the next copy
+                with suppress(
+                    OSError
+                ):  # the run has moved on; the last copy tells of any other fault
                     send()
 
         sender = threading.Thread(target=keep_sending, daemon=True)

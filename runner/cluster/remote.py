@@ -92,6 +92,9 @@ class Remote:
         ray.kill(self._actor)
         self._needs["num_cpus"] = 0
         self._start()
+        ready = [self._actor.__ray_ready__.remote()]
+        if self._needs["num_gpus"] and first_ready(ready, START_SECONDS) is None:
+            raise RunError(f"{self.name} was lost, and no GPU is left for it. Add one, and resume.")
 
     def _start(self) -> None:
         options: Any = {**self._needs, "scheduling_strategy": "SPREAD"}
@@ -108,7 +111,9 @@ def close_all(remotes: Sequence[Remote], seconds: float = 5.0) -> None:
 
 def first_ready(refs: Sequence[Any], timeout: float | None = None) -> Any:
     """The earliest in `refs` of those that are ready, or `None` at the time-out."""
-    return next(iter(ray.wait(list(refs), timeout=timeout)[0]), None)
+    ready = ray.wait(list(refs), timeout=timeout)[0]
+    ready += ray.wait(list(refs), num_returns=len(refs), timeout=0)[0]  # in no order
+    return next((ref for ref in refs if ref in ready), None)
 
 
 def own_address() -> str:

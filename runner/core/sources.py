@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -41,7 +41,7 @@ class Sources:
     def in_place(self) -> Iterator[None]:
         """Inside, modules and files are found as they are where the run was started."""
         before = Path.cwd(), list(sys.path), imports.mirror
-        with TemporaryDirectory(prefix="marl-run-") as root:
+        with nullcontext("") if self.files is None else TemporaryDirectory("", "marl-run-") as root:
             found = self.folder
             if self.files is None:
                 os.environ["HOME"] = self.home

@@ -14,7 +14,7 @@ import numpy as np
 from runner.cluster.crew import Crew, Order
 from runner.cluster.remote import Stored
 from runner.core.context import Role
-from runner.core.errors import InputError
+from runner.core.errors import InputError, ParamError
 from runner.core.trees import tree_leaves
 from runner.data.episodes import Means
 from runner.flows.arena import Arena
@@ -69,6 +69,8 @@ class Distributed(Training[TrainTestParams]):
         rollouts = [own for host in self.learners.values() if (own := host.traits.rollout)]
         usual = min(rollouts, default=AUTO_FRAGMENT)
         self.ticks = usual if params.fragment == "auto" else params.fragment
+        if rollouts and self.ticks > usual:
+            raise ParamError("fragment", f"should be at most PPO's rollout, which is {usual}")
         self.copies = np.bincount(np.arange(params.envs) % count).tolist()
         greeds = 1 + self.lagging * params.epsilon_spread * np.linspace(0, 1, count)
         makers = [

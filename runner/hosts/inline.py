@@ -121,6 +121,10 @@ class InlineHost:
         self.updates = offer.updates
         self._call("refresh", offer.weights)
 
+    def rejoin(self) -> None:
+        """It was restored to an earlier time than the run's, and owes nothing for the gap."""
+        self._call("rejoin")
+
     def finish_learning(self) -> None:
         self._call("finish_learning")
 

@@ -77,7 +77,9 @@ class Replicas:
         if (count := len(self.remotes)) > 1:
             (first,) = self._gather([self.remotes[0].send([("listen",)])])
             self._gather([r.send([("join", first, i, count)]) for i, r in enumerate(self.remotes)])
-        restoring = [("do", "team", "restore", self._captured)] * (self._captured is not None)
+        restoring: list[Call] = []
+        if self._captured is not None:
+            restoring = [("do", "team", "restore", self._captured), ("do", "team", "rejoin")]
         self._refs = self._send([*restoring, *self._offered, *self._twin, *self._calls])
 
     def _send(self, calls: Sequence[Call]) -> Any:

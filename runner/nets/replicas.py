@@ -1,7 +1,7 @@
 """Replicas of a learner, in processes of their own, which average their gradients over Gloo.
 
-All get all decisions, so they agree on every statistic and on the number of updates. Each works
-out the gradient of its own share of a batch.
+All get all decisions, so they agree on the input statistics and on the number of updates. Each
+works out the gradient of its own share of a batch, by which its priorities and its KL penalty go.
 """
 
 import socket

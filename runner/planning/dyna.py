@@ -53,6 +53,9 @@ class Dyna(ImaginingTeam[DynaParams]):
         super().observe(outcome)
         self.inner.observe(outcome)
 
+    def rejoin(self) -> None:
+        self.from_real.passed = self.from_imagined.passed = 0
+
     def learn(self, clock: Clock) -> list[Figures]:
         params, sources = self.params, []
         self.fit_if_due(clock)

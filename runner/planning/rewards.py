@@ -65,8 +65,8 @@ class Quadratic(nn.Module):
         if inputs > MOST_QUADRATIC:
             raise ParamError(
                 "reward",
-                f"takes up to {MOST_QUADRATIC} numbers in a joint observation and action, but this "
-                f"team has {inputs}. Set it to network",
+                f"is a quadratic, which takes up to {MOST_QUADRATIC} numbers in a joint "
+                f"observation and action, but this team has {inputs}. Set it to network or local",
             )
         self.register_buffer("forms", torch.zeros(outputs, inputs + 1, inputs + 1).double())
 

@@ -69,7 +69,7 @@ def test_every_learner_learns_from_an_actors_fragments(learner, lagging):
 @pytest.mark.parametrize("lagging", [False, True])
 def test_ppo_starts_each_update_at_a_ratio_of_one_even_from_old_decisions(lagging):
     line = f"{zoo('Mortals', lives=[2, 5])} {eager('a2c')} team.recurrent=true team.lr=0.1"
-    _, host, _ = fed(f"{line} team.sequence=1", 4, lagging=lagging)
+    _, host, _ = fed(f"{line} team.sequence=4", 4, lagging=lagging)
     assert host.figures(Clock())["kl"] == pytest.approx(0, abs=1e-6)
 
 
@@ -77,6 +77,14 @@ def test_lagging_q_learners_have_priorities_and_their_actors_an_epsilon_of_their
     _, host, actor = fed(f"env=matrix {eager('dqn')} team.epsilon=0.5", 2, greed=3.0, lagging=True)
     assert host.team.learner.replays[0].priority == 0.6
     assert actor.teams["red"].team.live.actors[0].epsilon == 0.125
+
+
+def test_a_learner_that_was_lost_owes_no_updates_for_the_gap():
+    _, host, _ = fed(f"env=matrix {eager('dqn')}", 2)
+    before = host.updates
+    host.rejoin()
+    host.learn(Clock(10_000))
+    assert host.updates == before + 1
 
 
 def test_users_files_are_found_where_their_folder_is_not(tmp_path):

@@ -92,6 +92,7 @@ def test_a_fault_of_the_users_ends_the_run(start, fault, words):
     [
         ("flow.actors=5", f"{HEAD}:6379", "needs 5 CPU, but the cluster has 4"),
         ("flow.actors=1", f"{SECOND}:1", "cannot be reached"),
+        ("flow.actors=1 team=a2c flow.fragment=9", f"{HEAD}:6379", "rollout, which is 8"),
         ("flow.actors=1 team=mpc", f"{HEAD}:6379", "team red is MPC"),
         ("-m hydra/launcher=ray +hydra.launcher.ray.remote.num_cpus=3", "auto", "no node has"),
     ],
@@ -128,7 +129,7 @@ def test_an_evaluation_is_shared_out(start):
 
 def test_a_sweep_brings_its_folders_home_and_outlives_the_node_of_a_job(start, nodes):
     line = f"env=tag {eager('ippo')} {SPY} {BRIEF} flow.best_episodes=0"
-    sweep = f"-m {line} seed=0,1 hydra/launcher=ray"
+    sweep = f"-m {line} seed=0,0,1 hydra/launcher=ray"
     there = f"{sweep} +hydra.launcher.ray.remote.resources.second=1"
     assert "marl-report" in start(there, "short").result().out
     jobs = sorted(Path("short").glob("*/summary.json"))

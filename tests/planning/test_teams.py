@@ -94,8 +94,8 @@ def test_all_candidates_of_all_copies_start_from_their_own_state_in_one_batch():
     line = f"env=linear team=mpc {known('Watcher')} team.candidates=9 team.horizon=2"
     Watcher.calls.clear()
     train(f"{line} flow.envs=2 flow.steps=2 flow.test_episodes=0")
-    firsts = Watcher.calls[1::2]  # after the trial call
-    assert [len(x) for x in Watcher.calls[1:]] == [18] * 6
+    firsts = Watcher.calls[2::2]  # after the trial calls
+    assert [len(x) for x in Watcher.calls[2:]] == [18] * 6
     assert all((x.view(2, 9, 2) == firsts[0][[0, 9], None]).all() for x in firsts)
     assert (firsts[0][0] != firsts[0][9]).all()
 
@@ -160,7 +160,7 @@ def test_the_command_line_picks_the_inner_learner_and_the_model_over_a_tuned_fil
         (f"{gym('Spot')} team=mpc", "cannot predict images"),
         ("env=spread env.agents=30 team=dyna", "up to 4,096 numbers"),
         ("env=spread team=lqr", "need Box actions, but team red has Discrete(5)"),
-        ("env=spread team=mpc dynamics@team.model=linear", "team.model.reward=quadratic takes"),
+        ("env=spread team=mpc dynamics@team.model=linear", "team.model.reward=auto is a quadratic"),
         ("env=linear team=dyna team@team.learner=ippo", "should be a learner from replay"),
         ("env=linear team=me_ppo team@team.learner=sac", "should be PPO"),
         ("env=linear team=dyna team.learner.recurrent=true", "team.learner.recurrent cannot"),
