@@ -39,10 +39,18 @@ def test_every_command_runs(command):
     assert result.folders or "--" in command
 
 
+def test_the_python_page_runs():
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.S)
+    exec("".join(blocks), names := {"__name__": "__main__"})
+    assert sorted(names["actions"]) == ["adversary_0", "adversary_1", "adversary_2"]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [link for link in links if not Path(page.parent, link).exists()] == []
+    for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text()):
+        assert (target := Path(page.parent, link) if link else page).exists(), link
+        headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", own).replace(" ", "-") for own in headings], link
 
 
 def test_the_scripted_prey_escapes_more_often_than_a_random_one():

@@ -16,6 +16,7 @@ EXAMPLES = {
     "marl-run flow=evaluate team=saved team.load=outputs/RUN": "test what a run learned",
     "marl-run env=tictactoe team=ippo flow=self_play": "train against its own past",
     "marl-run flow=tournament 'flow.players=[outputs/RUN,random]'": "a round robin",
+    "marl-run env=pendulum team=dyna team@team.learner=td3": "learn with a model",
     "marl-run resume=outputs/RUN": "go on with a run that was stopped",
     "marl-run -m env=spread team=ippo,mappo seed=0,1,2": "a sweep of six runs",
     "marl-run env=tag team=dqn --cfg job": "list every key, with its value",
@@ -29,6 +30,7 @@ Common keys:
   flow.steps, flow.envs     the budget, and the number of game copies
   flow.test_every           steps between tests, of flow.test_episodes each
   env.teams                 auto, one, each, or {name:[agent patterns],...}
+  flow.actors, cluster      Ray actors, and the address of a cluster for them
   hydra.run.dir             the run's folder, instead of a new one; hydra.sweep.dir with -m"""
 
 
