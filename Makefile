@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: run test test-cluster check bench reproduce install
+.PHONY: run test test-more test-cluster check bench reproduce install
 
 run: $(READY)  ## train MAPPO chasers against a DQN prey
 	$(BIN)/marl-run env=tag team=mappo team@blue=dqn
 
 test: $(READY)
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not more"
+
+test-more: $(READY)  ## the other cases of the tests that go through every learner, game or command
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m more
 
 test-cluster: $(READY)  ## on two Ray nodes in network namespaces; needs Linux and iproute2
 	$(BIN)/python -m tests.on_nodes.nodes -q $(ARGS)

@@ -3,7 +3,7 @@ defaults:
   - env: tag
   - flow: train_test
   - team: mappo          # for every team that has no algorithm of its own
-  - team@red: null       # for teams of other names, write +team@NAME=
+  - team@red: null
   - team@blue: null
   - team@green: null
   - team@yellow: null

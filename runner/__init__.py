@@ -83,11 +83,12 @@ def load_recording(path: str | Path, team: str | None = None) -> Iterator[Episod
     return (episode for part in read_recording(str(path), team) for episode in part.episodes())
 
 
-def pettingzoo_env(name: str, **keys: Any) -> Any:
-    """The built-in game `env=name`, with `keys` in place of its defaults, as a PettingZoo game.
+def pettingzoo_env(name: str, *, config_dir: str | Path | None = None, **keys: Any) -> Any:
+    """The batched game `env=name`, with `keys` in place of its defaults, as a PettingZoo game.
 
+    `name` may be an option in `config_dir`, or a `module:Class` of your own.
     It is an `AECEnv` if the game is turn-based, and else a `ParallelEnv`.
     """
     from runner.cli.export import export  # only now, because it imports Hydra
 
-    return export(name, keys)
+    return export(name, config_dir, keys)

@@ -1,5 +1,6 @@
 import gc
 import sys
+from collections import Counter
 
 import pytest
 from hypothesis import settings
@@ -10,6 +11,17 @@ from tests.fakes import teams
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of an exhaustive test, `make test` runs every fourth case, and `make test-more` the rest."""
+    seen = Counter()
+    for item in items:
+        if item.get_closest_marker("exhaustive"):
+            if seen[item.function] % 4:
+                item.add_marker("more")
+            seen[item.function] += 1
 
 
 def pytest_collection_finish():

@@ -8,6 +8,7 @@ import pytest
 from tests.fakes.harness import (
     LEARNERS,
     MODEL_BASED,
+    REWARDED,
     attempt,
     custom,
     eager,
@@ -18,7 +19,7 @@ from tests.fakes.harness import (
 )
 
 DRAWS = int(os.environ.get("CROSSINGS", 36))  # raise it to search further
-NEEDING_AN_ID = "gymnasium", "pettingzoo", "openspiel", "vmas"
+NEEDING_AN_ID = "custom", "gymnasium", "pettingzoo", "openspiel", "vmas"
 GAMES = [
     *(f"env={name}" for name in options("env") if name not in NEEDING_AN_ID),
     *("env=tag env.continuous=true", "env=tag env.teams=one", "env=spread env.teams=each"),
@@ -40,9 +41,9 @@ VARIANTS = ["recurrent=true", "share=none", "share=team", "discount_per=tick", "
 def team(rng, name):
     option = rng.choice([*LEARNERS, *MODEL_BASED, *MODEL_BASED, "random", "constant", "own"])
     if option == "own":
-        return custom("Student", name)
+        return custom("Dabbler", name)
     line = eager(option, name)
-    if option in LEARNERS and rng.random() < 0.4:
+    if option in REWARDED and rng.random() < 0.4:
         line += f" ++{name}.{rng.choice(VARIANTS)}"
     if option in MODEL_BASED and rng.random() < 0.5:
         line += f" dynamics@{name}.model={rng.choice(['linear', 'time_varying', 'ensemble'])}"
@@ -62,6 +63,7 @@ def draw(seed):
 
 
 @pytest.mark.parametrize("seed", range(DRAWS))
+@pytest.mark.exhaustive
 def test_any_combination_runs_or_is_refused_with_a_reason(seed):
     line, resumed = draw(seed)
     result = attempt(line)

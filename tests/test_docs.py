@@ -25,6 +25,7 @@ def examples(working_folder):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.exhaustive
 def test_every_command_runs(command):
     if "outputs/RUN" in command:
         game = "env=spread" if "spread" in command else "env=tag"
@@ -48,7 +49,8 @@ def test_the_python_page_runs():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text()):
-        assert (target := Path(page.parent, link) if link else page).exists(), link
+        target = Path(page.parent, link) if link else page
+        assert target.exists(), link
         headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", own).replace(" ", "-") for own in headings], link
 
@@ -64,6 +66,12 @@ def test_the_learning_team_wins_at_nim_and_can_be_played_again():
     trained = run(f"{line} flow.steps=6000 flow.test_every=0 flow.test_episodes=100")
     assert trained.test()["win_rate"] == 1
     assert run(f"flow=evaluate team=saved team.load={trained.folder}").test()["win_rate"] == 1
+
+
+def test_the_torch_learner_learns():
+    line = f"{zoo('Mortals', lives=[2, 4])} team=custom team.algorithm=my_torch_learner:ActorCritic"
+    result = run(f"{line} +team.gamma=0.5 flow.steps=3000 flow.test_every=0")
+    assert (result.test()["return_sum"], result.err) == (12, "")
 
 
 def test_the_guide_and_the_walker_reach_the_goal_of_the_maze():

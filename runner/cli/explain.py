@@ -13,6 +13,7 @@ from runner.core.errors import InputError, nearest, suggest
 from runner.core.teams import COLOURS
 
 COMPOSITION_ERRORS = (HydraException, OmegaConfBaseException, YAMLError, ValueError, OSError)
+CLASS_KEYS = {"env": "env.game=module:Class", "team": "team.algorithm=module:Class"}
 PLUGINS = {  # and the extras that install them
     **{f"hydra/launcher/{own}": "sweep" for own in ("joblib", "submitit_local", "submitit_slurm")},
     "hydra/sweeper/optuna": "sweep",
@@ -36,6 +37,8 @@ def explain(
             )
         line = next((o for o in overrides if o.endswith(f"={option}")), f"{group}={option}")
         hint = suggest(option, loader.get_group_options(group))
+        if group in CLASS_KEYS:
+            hint += f" For your own, add --config-dir, or use {group}=custom {CLASS_KEYS[group]}."
         return InputError(f"{line}: {group} has no option {option}.yaml. {hint}")
     if match := re.search(r"Could not override '(.+?)'", text):
         line = next((o for o in overrides if o.partition("=")[0] == match[1]), match[1])

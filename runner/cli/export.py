@@ -1,23 +1,28 @@
-"""Opens a built-in game, with the settings of its YAML file, as a PettingZoo game."""
+"""Opens a batched game, with the settings of its YAML file, as a PettingZoo game."""
 
-from functools import cache
+from pathlib import Path
 from typing import Any
 
-from hydra import version
-from hydra._internal.utils import create_config_search_path
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
+from runner.cli.job import find_users_modules
 from runner.cli.loader import Loader
-from runner.core.imports import resolve
+from runner.cli.own_folder import search_path
+from runner.core.errors import InputError
+from runner.core.imports import is_reference, resolve
 from runner.core.options import GameOptions
 from runner.core.params import Section, build
 from runner.games.export import InTurns, Simultaneous
 from runner.games.making import with_signal
 
 
-def export(name: str, keys: dict[str, Any]) -> Any:
-    options, params = Section("env", _defaults(name) | keys).take(GameOptions)
+def export(name: str, config_dir: str | Path | None, keys: dict[str, Any]) -> Any:
+    if not isinstance(name, str):
+        raise InputError(f"pettingzoo_env takes a name or 'module:Class' as text, not {name!r}.")
+    find_users_modules()
+    usual = {"game": name} if is_reference(name) else _defaults(name, config_dir)
+    options, params = Section("env", usual | keys).take(GameOptions)
     factory = resolve(options.game, "env.game")
 
     def make(rng: Any) -> Any:
@@ -27,9 +32,7 @@ def export(name: str, keys: dict[str, Any]) -> Any:
     return InTurns(make, name, options.max_steps) if env.spec.turn_based else env
 
 
-@cache
-def _defaults(name: str) -> Any:
-    version.setbase("1.3")
-    loader = Loader(create_config_search_path("pkg://runner.conf"))
+def _defaults(name: str, config_dir: str | Path | None) -> Any:
+    loader = Loader(search_path(config_dir))
     config = loader.load_configuration("config", [f"env={name}"], RunMode.RUN)
     return OmegaConf.to_container(config.env, resolve=True)

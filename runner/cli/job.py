@@ -59,11 +59,12 @@ def build_experiment(config: DictConfig, hydra: Any) -> "Experiment":
     with lasting():
         from runner.flows.experiment import Composition, Experiment  # only now: it imports torch
 
-    tuned, settings = {}, {"seed": plain.get("seed")}
+    tuned: dict[str, list[str]] = {}
+    settings = {"seed": plain.get("seed")}
     for pick, option in hydra.runtime.choices.items():
         group, _, key = pick.partition("@")
         if option and group in TUNED:
-            tuned[key] = f"{group}/{option}"
+            tuned.setdefault(key, []).append(f"{group}/{option}")
         elif option and (pick in ("env", "team", "flow") or group == "team"):
             settings[pick] = option
     values = flattened(plain)

@@ -7,6 +7,7 @@ own loader. That is why `pyproject.toml` holds Hydra to 1.3.
 import copy
 import dataclasses
 import os
+import re
 from typing import Any
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -44,6 +45,8 @@ class Loader(ConfigLoaderImpl):
                     config_name, lines, run_mode, from_shell, validate_sweep_overrides
                 )
             except COMPOSITION_ERRORS as error:
+                if (mended := _with_plus_mended(lines, str(error))) != lines:
+                    return compose(mended, game)
                 raise explain(error, lines, self._merged, self) from None
 
         origin = None
@@ -121,6 +124,15 @@ def typed(hydra: Any) -> Any:
 
 def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
+
+
+def _with_plus_mended(lines: list[str], error: str) -> list[str]:
+    """A team's name is checked against the game later, and a key that exists can simply be set."""
+    if match := re.search(r"Could not override '(team@[^.']+)'", error):
+        return [f"+{own}" if own.startswith(f"{match[1]}=") else own for own in lines]
+    if match := re.search(r"An item is already at '(.+?)'", error):
+        return [own[1:] if own.startswith(f"+{match[1]}=") else own for own in lines]
+    return lines
 
 
 def _add_common_keys(config: DictConfig) -> None:

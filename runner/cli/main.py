@@ -7,13 +7,10 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
-from importlib import metadata, resources
+from importlib import metadata
 from pathlib import Path
 
-from hydra import version
 from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
@@ -24,7 +21,7 @@ from runner.cli.arguments import parse
 from runner.cli.explain import one_line
 from runner.cli.help import help_text
 from runner.cli.job import run_job
-from runner.cli.own_folder import search_path_of
+from runner.cli.own_folder import search_path
 from runner.cli.resume import is_resume, read_changes, resume
 from runner.cli.sweep import SweepLoader, commands_of, place, sweep
 from runner.core.errors import InputError, RunError, report
@@ -58,9 +55,9 @@ def run_from_python(overrides: Sequence[str], config_dir: str | Path | None) -> 
     """One run, or its resume. Returns its folder. The caller may be in a Hydra app of its own."""
     if threading.current_thread() is not threading.main_thread():
         raise InputError("runner.run needs the main thread, for signals. Use a process instead.")
-    if flags := [line for line in overrides if line.startswith("-")]:
+    if flags := [own for own in overrides if not isinstance(own, str) or own.startswith("-")]:
         raise InputError(
-            f"runner.run takes KEY=VALUE, not {flags[0]}. To sweep, call it in a loop."
+            f"runner.run takes texts KEY=VALUE, not {flags[0]}. To sweep, call it in a loop."
         )
     lines, theirs = (
         parse(overrides).overrides,
@@ -161,28 +158,6 @@ def _run_alone(hydra: Hydra, name: str, overrides: list[str]) -> Path:
 
 
 def _start_hydra(config_dir: str | Path | None) -> Hydra:
-    version.setbase("1.3")
-    search_path = create_config_search_path("pkg://runner.conf")
-    if config_dir is not None:
-        folder = Path(config_dir).expanduser().resolve()
-        if not folder.is_dir():
-            raise InputError(f"--config-dir {config_dir}: there is no such folder. Check the path.")
-        _warn_of_shadows(folder)
-        search_path.prepend(
-            "command-line", search_path_of(folder), SearchPathQuery(provider="schema")
-        )
-    hydra = Hydra("marl-run", SweepLoader(search_path))
+    hydra = Hydra("marl-run", SweepLoader(search_path(config_dir)))
     GlobalHydra.instance().initialize(hydra)
     return hydra
-
-
-def _warn_of_shadows(folder: Path) -> None:
-    built_in = Path(str(resources.files("runner.conf")))
-    for file in sorted(built_in.rglob("*.yaml")):
-        own = folder / file.relative_to(built_in)
-        own = own if own.exists() else own.with_suffix(".yml")
-        if own.exists() and own != file.resolve():
-            print(
-                f"Warning: {own} is ignored, because a built-in option has that name. Rename it.",
-                file=sys.stderr,
-            )

@@ -1,12 +1,17 @@
 """A user's `--config-dir`, whose files are read as people save them, within limits."""
 
 import io
+import sys
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import yaml
+from hydra import version
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.sources_registry import SourcesRegistry
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -18,9 +23,30 @@ SCHEME = "own"
 MOST_BYTES, MOST_VALUES, DEEPEST = 1 << 20, 100_000, 32  # values: once aliases are filled in
 
 
-def search_path_of(folder: Path) -> str:
-    SourcesRegistry.instance().register(OwnFolder)
-    return f"{SCHEME}://{folder}"
+def search_path(config_dir: str | Path | None) -> ConfigSearchPath:
+    """The built-in options, then the user's."""
+    version.setbase("1.3")
+    places = create_config_search_path("pkg://runner.conf")
+    if config_dir is not None:
+        folder = Path(config_dir).expanduser().resolve()
+        if not folder.is_dir():
+            raise InputError(f"--config-dir {config_dir}: there is no such folder. Check the path.")
+        _warn_of_shadows(folder)
+        SourcesRegistry.instance().register(OwnFolder)
+        places.prepend("command-line", f"{SCHEME}://{folder}", SearchPathQuery(provider="schema"))
+    return places
+
+
+def _warn_of_shadows(folder: Path) -> None:
+    built_in = Path(str(resources.files("runner.conf")))
+    for file in sorted(built_in.rglob("*.yaml")):
+        own = folder / file.relative_to(built_in)
+        own = own if own.exists() else own.with_suffix(".yml")
+        if own.exists() and own != file.resolve():
+            print(
+                f"Warning: {own} is ignored, because a built-in option has that name. Rename it.",
+                file=sys.stderr,
+            )
 
 
 class OwnFolder(FileConfigSource):

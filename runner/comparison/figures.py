@@ -26,9 +26,11 @@ STYLE: Any = {
 # Okabe and Ito's, which colour-blind readers can tell apart, and then three more.
 COLOURS = "#0072b2 #d55e00 #009e73 #cc79a7 #e69f00 #56b4e9 #000000 #999999 #882255 #999933".split()  # noqa: SIM905
 DASHES = "-", (0, (4, 2)), (0, (5, 1, 1, 1))  # so that a line does not hide an equal one
+FEWEST_SEEDS = 3  # for a band; that of two would fill the plot
 ROUND = [1, 2, 2.5, 5, 10]  # distances between ticks
 CAPTIONS = {
-    "curves": "Test scores: the mean of the seeds, with Student's 95% interval.",
+    "curves": "Test scores: the mean of the seeds, with Student's 95% interval; or with each "
+    "seed, if there are only two.",
     "aggregates": "Normalised scores, with 95% stratified bootstrap intervals.",
     "profiles": "The share of runs above each normalised score, with 95% bootstrap bands.",
     "improvement": "The chance that a run of one method beats a run of another.",
@@ -61,6 +63,9 @@ def _curves(tasks: Mapping[str, Sequence[Any]], colours: Mapping[str, str]) -> F
         axes = figure.add_subplot(rows, columns, place)
         for group in sorted(groups, key=lambda group: group.method):
             estimate, colour = student(group.curves), colours[group.method]
+            if len(group.curves) < FEWEST_SEEDS:
+                axes.plot(group.steps, group.curves.T, color=colour, linewidth=0.5, alpha=0.6)
+                estimate = estimate._replace(low=estimate.value, high=estimate.value)
             lines[group.method] = _band(axes, group.steps, estimate, colour)
         # Neither wide bands nor the test of an untrained policy may squeeze the curves.
         trained = np.concatenate(

@@ -97,7 +97,7 @@ class ActionCodec(Layout):
     def all_legal(self, *lead: int) -> Tree:
         """A mask shaped like the space that allows everything. A Box has `None`."""
         return self.unflatten(
-            np.broadcast_to(True, (*lead, int(leaf.choices.sum()))) if leaf.discrete else None
+            np.broadcast_to(True, (*lead, leaf.width)) if leaf.discrete else None
             for leaf in self.leaves
         )
 

@@ -21,8 +21,29 @@ def check_view(view: View, spec: Spec, copies: int) -> View:
     if not isinstance(parts, list) or len(parts) != len(spec.groups):
         raise RunError(f"The game's obs must be a list, for each of its {len(spec.groups)} groups.")
     for group, obs in zip(spec.groups, parts, strict=True):
-        _check_tree(group.observations, obs, (copies, len(group.agents)), group.agents[0])
+        whose = f" for the group of {group.agents[0]!r}"
+        _check_tree(group.observations, obs, (copies, len(group.agents)), "obs", whose)
+    if view.state is not None and spec.state_space is not None:
+        _check_tree(spec._states, view.state, (copies,), "state", "")
+    if spec.masked:
+        _check_masks(spec, view.legal, copies)
     return view
+
+
+def _check_masks(spec: Spec, legal: Tree, copies: int) -> None:
+    parts = spec.split(legal)
+    if not isinstance(parts, list) or len(parts) != len(spec.groups):
+        raise RunError(
+            f"The game's legal must be a list, for each of its {len(spec.groups)} groups. One "
+            "without masks has None."
+        )
+    for group, own in zip(spec.groups, parts, strict=True):
+        whose = f" for the group of {group.agents[0]!r}"
+        masks = () if own is None else _leaves(group.actions, own, "legal", whose)
+        for leaf, mask in zip(group.actions.leaves, masks, strict=False):
+            if leaf.discrete:
+                shape = copies, len(group.agents), leaf.width
+                _check_shape(f"legal{leaf.label}{whose}", mask, shape)
 
 
 def check_outcome(outcome: Outcome, spec: Spec, live: Array) -> Outcome:
@@ -38,14 +59,17 @@ def check_outcome(outcome: Outcome, spec: Spec, live: Array) -> Outcome:
     return outcome
 
 
-def _check_tree(layout: Layout, tree: Tree, lead: tuple[int, ...], agent: Any) -> None:
+def _leaves(layout: Layout, tree: Tree, name: str, whose: str) -> list[Any]:
     try:
-        values = layout.flatten(tree)
+        return layout.flatten(tree)
     except ValueError as error:
-        raise RunError(f"In the game's obs for the group of {agent!r}, {error}.") from None
-    for leaf, value in zip(layout.leaves, values, strict=True):
+        raise RunError(f"In the game's {name}{whose}, {error}.") from None
+
+
+def _check_tree(layout: Layout, tree: Tree, lead: tuple[int, ...], name: str, whose: str) -> None:
+    for leaf, value in zip(layout.leaves, _leaves(layout, tree, name, whose), strict=True):
         if getattr(value, "shape", None) != lead + leaf.shape:
-            _check_shape(f"obs{leaf.label} for the group of {agent!r}", value, lead + leaf.shape)
+            _check_shape(f"{name}{leaf.label}{whose}", value, lead + leaf.shape)
 
 
 def _check_flags(holder: object, names: tuple[str, ...], shape: tuple[int, ...]) -> None:

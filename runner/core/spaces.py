@@ -45,6 +45,11 @@ class Leaf:
         return (self.high.astype(np.int64) - self.low + 1).ravel()
 
     @cached_property
+    def width(self) -> int:
+        """Of a discrete leaf's mask."""
+        return int(self.choices.sum())
+
+    @cached_property
     def blank(self) -> Array:
         """Its value that is nearest to zero."""
         return np.clip(0, self.low, self.high)

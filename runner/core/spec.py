@@ -88,6 +88,11 @@ class Spec:
         return tuple(groups)
 
     @cached_property
+    def _states(self) -> Layout:
+        assert self.state_space is not None
+        return Layout(self.state_space)
+
+    @cached_property
     def idle_actions(self) -> dict[Hashable, Tree]:
         """For each agent, the action that is nearest to zero."""
         layouts = {agent: Layout(space) for agent, space in self.action_spaces.items()}

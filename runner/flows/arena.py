@@ -11,15 +11,15 @@ import numpy as np
 from runner.cluster.connection import Cluster
 from runner.core.channel import Child
 from runner.core.context import Role
-from runner.core.errors import InputError, suggest
+from runner.core.errors import InputError
 from runner.core.imports import import_files
 from runner.core.options import GameOptions, TeamOptions
-from runner.core.params import MISSING, Section, is_schedule, show
 from runner.core.protocols import Game
 from runner.core.seeds import stream
 from runner.core.snapshot import Snapshot
 from runner.core.teams import RESERVED, divide
 from runner.flows.machine import Machine
+from runner.flows.sections import section, stray, team_section
 from runner.games.making import make_game, with_signal
 from runner.games.outside import OutsideGame
 from runner.games.workers import Workers
@@ -59,13 +59,13 @@ class Arena:
         specs = divide(self.spec, self.options.teams)
         for key, value in config.items():
             if key not in specs and key not in RESERVED:
-                raise _stray(key, value, list(specs))
+                raise stray(key, value, list(specs))
         exact, self.exploitability = getattr(probe, "exact", None), None
         if exact is not None and exact.ticks <= (self.options.max_steps or exact.ticks):
             self.exploitability = Exploitability(exact, self.spec, specs)
         self.recipes = {}
         for index, (name, spec) in enumerate(specs.items()):
-            options, params = _team_section(config, name).take(TeamOptions)
+            options, params = team_section(config, name).take(TeamOptions)
             loaded = None
             if options.load is not None:
                 load = str(resumed.loaded(name)) if resumed else options.load
@@ -174,41 +174,3 @@ class Arena:
             while self._opened:  # the last to be opened is the first to be closed
                 if close := getattr(self._opened.pop(0), "close", None):
                     closers.callback(close)
-
-
-def section(config: Mapping[str, Any], key: str) -> Section:
-    values = config.get(key)
-    if not isinstance(values, Mapping):
-        raise InputError(f"{key}={show(values)} should be a group of keys. See marl-run --help.")
-    return Section(key, values)
-
-
-def _stray(key: str, value: object, teams: list[str]) -> InputError:
-    if isinstance(value, Mapping):
-        return InputError(
-            f"{key} is set up as a team, but the game has no team of that name. "
-            f"{suggest(key, teams)}"
-        )
-    known = ["seed", "device", "threads", "cluster"]
-    return InputError(f"{key}={show(value)}: there is no such key. {suggest(key, known)}")
-
-
-def _team_section(config: Mapping[str, Any], name: str) -> Section:
-    """A team's own keys if they name an algorithm; else they lie over those of `team`."""
-    own = section(config, name) if config.get(name) is not None else Section(name, {})
-    if "algorithm" in own.values:
-        return own
-    shared = section(config, "team").values
-    values = {**shared, **{key: _over(shared.get(key), v) for key, v in own.values.items()}}
-    return Section("team", values, origins=dict.fromkeys(own.values, name))
-
-
-def _over(under: Any, value: Any) -> Any:
-    if not (isinstance(under, Mapping) and isinstance(value, Mapping)):
-        return value
-    merged = {
-        key: under[key] if part == MISSING and key in under else _over(under.get(key), part)
-        for key, part in value.items()
-    }
-    # The keys of the schedule underneath may mean nothing to another kind.
-    return merged if is_schedule(value) else {**under, **merged}

@@ -73,6 +73,11 @@ class Court(StandIn):
         for team in self.rivals:
             self.mixture(team).chances = chances[team]
 
+    def count(self, steps: int, episodes: int, budget: Callable[[int], float]) -> None:
+        """Move its clock on. `budget` gives the share that is spent after so many steps."""
+        steps += self.clock.steps
+        self.clock = Clock(steps, self.clock.episodes + episodes, 0, budget(steps))
+
     def frozen(self) -> Snapshot:
         """The learner as it is now."""
         self.learner.finish_learning()

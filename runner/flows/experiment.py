@@ -10,9 +10,10 @@ from runner.core.errors import InputError, RunnerError
 from runner.core.imports import resolve
 from runner.core.params import Section, build
 from runner.core.protocols import Event
-from runner.flows.arena import Arena, section
+from runner.flows.arena import Arena
 from runner.flows.machine import Machine
 from runner.flows.run import Run
+from runner.flows.sections import section
 from runner.hosts.protocol import Delegate
 from runner.hosts.torch_setup import set_up
 from runner.reporting.board import preamble
@@ -38,7 +39,7 @@ class Composition:
     """How a config came about."""
 
     game: str | None = None  # the option of `env`
-    tuned: Mapping[str, str] = field(default_factory=dict)  # the file taken, by the key it sets
+    tuned: Mapping[str, list[str]] = field(default_factory=dict)  # files taken, by the key they set
     typed: Sequence[str] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)  # main options, and what was typed
     launched: bool = False  # whether Ray's launcher runs it
@@ -59,7 +60,7 @@ class Experiment:
         self.config = {**config, "device": self.machine.resolved_device}
         self.arena = Arena(config, self.machine, resumed)
         self._read = {"flow", *(recipe.params.key for recipe in self.arena.recipes.values())}
-        tuned = sorted({file for key, file in composition.tuned.items() if key in self._read})
+        tuned = sorted({file for key in self._read for file in composition.tuned.get(key, ())})
         self.origin = {"env_name": composition.game, "env": config.get("env"), "tuned": tuned}
         try:
             named, params = section(config, "flow").part(["loop"])
@@ -106,6 +107,8 @@ class Experiment:
         run.curves.cut_back(state["curves"] if state else {})
         run.folder.write_config(self.config)
         run.terminal.say(f"Resuming at step {run.clock.steps:,}.")
+        for path in run.folder.changed_sources():
+            log.warning("%s has changed since the run began, so it may differ from then.", path)
         for key in {"threads", "device", "flow.actors"}.intersection(changed):
             log.warning("With another value of %s, the run may differ from an unbroken one.", key)
 
@@ -164,5 +167,9 @@ class Experiment:
                         name,
                         then,
                     )
+            if method := host.traits.misnamed:
+                log.warning(
+                    "Team %s has no method learn, and its %s is never called.", name, method
+                )
             if host.traits.learns and not host.traits.has_weights:
                 log.warning("Team %s has no method weights, so it will not be stored.", name)

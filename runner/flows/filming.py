@@ -76,6 +76,10 @@ class Camera:
         picture = lettered(picture) if isinstance(picture, str) else picture
         if not isinstance(picture, np.ndarray):
             raise TypeError("it has no render() that gives pixels or text")
+        if picture.ndim != 2 and picture.shape[2:] not in ((3,), (4,)):
+            raise TypeError(f"its render() gave the shape {picture.shape}, not [H, W, 3]")
+        if picture.dtype.kind in "fb" and picture.max() <= 1:
+            picture = 255 * picture
         frame = Image.fromarray(picture.astype(np.uint8)).convert("RGB")
         frame.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
         self.frames.append(frame)

@@ -81,12 +81,11 @@ class Hand:
         end, stage = perf_counter() + STRETCH_SECONDS, (*recipe.stage, str(court.clock.steps))
         with SharedStreams(self.arena.seed, "train", recipe.name, *stage):
             while court.clock.steps < until and perf_counter() < end:
-                steps, count = court.clock.steps + int(court.platform.live.sum()), 0
+                steps, count = int(court.platform.live.sum()), 0
                 if (ended := court.platform.tick(court.clock)) is not None:
                     episodes.add_all(ended.figures[recipe.name])
                     count = len(ended.copy)
-                share = min(steps / params.oracle_steps, 1.0)
-                court.clock = Clock(steps, court.clock.episodes + count, 0, share)
+                court.count(steps, count, params.oracle_share)
                 learner.learn(court.clock)
         learner.finish_learning()
         state = court.capture(replays=True)

@@ -168,7 +168,8 @@ class Judge:
 
     def conclude(self, offered: set[str], verdict: str) -> float | None:
         """The objective, for a sweeper. `offered` are the infos that the game has given."""
-        asked = {InfoFigure.parse(text).name: "flow.infos" for text in self.params.infos}
+        sources = {"Spec.infos": self.arena.spec.infos, "flow.infos": self.params.infos}
+        asked = {InfoFigure.parse(text).name: key for key, own in sources.items() for text in own}
         asked |= {} if verdict == GameOptions.verdict else {verdict: "env.verdict"}
         for name, key in asked.items():
             if name not in offered:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-from runner.core.clock import Clock
 from runner.core.errors import InputError
 from runner.core.params import Entry
 from runner.core.ranges import Many, MatchSize
@@ -102,8 +101,8 @@ class League(Training[P]):
         """What is stored and tested of a team."""
 
     @abstractmethod
-    def _share(self, court: Court, steps: int, run: Run) -> float:
-        """How much of its budget a court's learner has spent, for its schedules."""
+    def _share(self, run: Run, steps: int) -> float:
+        """How much of its budget a court's learner has spent after `steps`, for its schedules."""
 
     def run(self, run: Run) -> None:
         self.matches.store(run)
@@ -115,9 +114,8 @@ class League(Training[P]):
         for court in courts:
             before = run.clock
             ended.append(self._tick(court.platform, court.clock, run, [court.name]))
-            steps = court.clock.steps + run.clock.steps - before.steps
-            episodes = court.clock.episodes + run.clock.episodes - before.episodes
-            court.clock = Clock(steps, episodes, 0, self._share(court, steps, run))
+            played = run.clock.steps - before.steps, run.clock.episodes - before.episodes
+            court.count(*played, partial(self._share, run))
         if self.learning.due(run.clock, 0):
             for court in courts:
                 court.learner.learn(court.clock)

@@ -51,6 +51,9 @@ class PSROParams(LeagueParams):
     def goal(self) -> tuple[float | None, ...]:
         return *super().goal, self.rounds, self.min_gain, self.patience
 
+    def oracle_share(self, steps: int) -> float:
+        return min(steps / self.oracle_steps, 1.0)
+
     def check_budget(self) -> None:
         """`rounds` is always a budget."""
 
@@ -139,8 +142,8 @@ class PSRO(League[PSROParams]):
         mix = self.mixes.get(team, np.full(len(pool), 1 / len(pool)))
         return mixed(pool.members, mix, pool.test_mode)
 
-    def _share(self, court: Court, steps: int, run: Run) -> float:
-        return min(steps / self.params.oracle_steps, 1.0)
+    def _share(self, run: Run, steps: int) -> float:
+        return self.params.oracle_share(steps)
 
     def _spent(self, run: Run) -> float:
         shares = [c.clock.budget if n in self.training else 1 for n, c in self.courts.items()]

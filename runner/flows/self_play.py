@@ -76,7 +76,7 @@ class SelfPlay(League[SelfPlayParams]):
         court = self.courts.get(self.pools[team].team)
         return court.frozen() if court else self.pools[team].members[-1]
 
-    def _share(self, court: Court, steps: int, run: Run) -> float:
+    def _share(self, run: Run, steps: int) -> float:
         return run.clock.budget
 
     def _advance(self, run: Run) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from runner.core.clock import Clock
 from runner.core.errors import ParamError
+from runner.core.params import schedules_in
 from runner.core.ranges import Count, TestSize, Whole
 from runner.data.episodes import Episodes, Means
 from runner.flows.arena import Arena
@@ -104,10 +105,7 @@ class Training(ABC, Generic[P]):
         if params.horizon == "current":
             self.horizon = Budget(params.steps, params.episodes, params.seconds)
         elif spent < 1 and self.horizon.spent(run.clock, run.seconds) >= 1:
-            log.warning(
-                "Schedules keep the first budget, which is spent, so they stay at their last "
-                "values: a falling lr may be 0. To stretch them, add flow.horizon=current."
-            )
+            self._warn_of_schedules()
         if spent < 1 and self.goal != params.goal:
             self.ended = self.judge.stop = False
         self.goal = params.goal
@@ -117,10 +115,25 @@ class Training(ABC, Generic[P]):
         if run.clock.steps:
             self.learning.due(run.clock, spent)
 
+    def _warn_of_schedules(self) -> None:
+        stuck = {
+            f"{host.recipe.params.key_of(name)} at {schedule(Clock(budget=1.0)):g}"
+            for host in self.hosts.values()
+            for name, schedule in schedules_in(host.recipe.params).items()
+            if getattr(schedule, "unit", None) == "budget"
+        }
+        if stuck:
+            log.warning(
+                "Schedules keep the first budget, which is spent, so they stay where they have "
+                "ended: %s. To stretch them, add flow.horizon=current.",
+                ", ".join(sorted(stuck)),
+            )
+
     def run(self, run: Run) -> None:
         if self.ended:
             run.terminal.say(
-                "The run had ended. To go on, give it a larger budget, such as flow.steps."
+                "The run had ended. To go on, give it a larger budget, such as flow.steps. To test "
+                "or film it, use flow=evaluate."
             )
         for platform in self.platforms:
             platform.stopwatch = run.stopwatch

@@ -33,7 +33,7 @@ class Exported:
         for index, group in enumerate(spec.groups):
             for place, agent in enumerate(group.agents):
                 seen = group.observation_space
-                if spec.masked:
+                if spec.masked and group.actions.width:
                     mask = spaces.Box(0, 1, (group.actions.width,), np.int8)
                     seen = spaces.Dict({"observation": seen, MASK: mask})
                 # Each space has a random stream, which agents must not share.
@@ -50,9 +50,12 @@ class Exported:
     def observe(self, agent: Hashable) -> Any:
         (index, place), spec = self._places[agent], self.spec
         obs = tree_map(lambda part: part[0, place].copy(), spec.split(self.view.obs)[index])
-        if not spec.masked:
+        group = spec.groups[index]
+        if not (spec.masked and group.actions.width):
             return obs
-        mask = spec.groups[index].actions.flat_mask(spec.split(self.view.legal)[index])
+        legal = spec.split(self.view.legal)[index]
+        anything = group.actions.all_legal(1, len(group.agents))
+        mask = group.actions.flat_mask(anything if legal is None else legal)
         return {"observation": obs, MASK: mask[0, place].astype(np.int8)}
 
     def state(self) -> Any:

@@ -1,30 +1,28 @@
 """Runs a team in the process that runs the flow."""
 
-import inspect
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from runner.algorithms.hmp import HMP
-from runner.algorithms.learning import NeuralTeam
 from runner.core.capture import capture, restore
 from runner.core.clock import Clock
 from runner.core.context import Context
-from runner.core.errors import InputError, RunError, RunnerError, suggest
+from runner.core.errors import RunError, RunnerError
 from runner.core.imports import anchored, with_files_anchored
 from runner.core.limits import UNGUARDED, time_limit
-from runner.core.params import Section, build, schedules_in, show
+from runner.core.params import schedules_in
 from runner.core.protocols import Event
 from runner.core.snapshot import PolicyTeam, Snapshot
-from runner.core.trees import Tree, flattened
+from runner.core.trees import Tree
 from runner.core.view import Outcome, View
 from runner.data.episodes import Means
 from runner.data.fragments import Packed
-from runner.hosts.protocol import Offer, Traits
+from runner.hosts.building import build_team, traits_of
+from runner.hosts.protocol import Offer
 from runner.hosts.recipe import Recipe
 from runner.hosts.shared_streams import SharedStreams
 
@@ -38,7 +36,7 @@ class InlineHost:
     def __init__(self, recipe: Recipe, context: Context, team: Any, streams: SharedStreams) -> None:
         self.recipe, self.context, self.team, self.spec = recipe, context, team, recipe.spec
         self.rng, self.updates = context.rng, 0
-        self.traits = _traits(recipe, context, team)
+        self.traits = traits_of(recipe, context, team)
         self.means = Means()
         self._schedules = schedules_in(recipe.params)
         self._answer: Tree = None
@@ -47,30 +45,9 @@ class InlineHost:
 
     @classmethod
     def start(cls, recipe: Recipe, copies: int, test: bool) -> "InlineHost":
-        """Build the team, and give it the policy that is to be loaded."""
-        factory, params, loaded = recipe.factory, recipe.params, recipe.loaded
-        context, streams = (
-            recipe.context(copies, test),
-            SharedStreams(recipe.seed, "team", recipe.name, *recipe.stage),
-        )
-        source = f"{params.key_of('algorithm')}={recipe.options.algorithm}"
-        if hasattr(factory, "interact_with_env"):
-            factory = partial(HMP, wraps=recipe.options.algorithm)
-        elif inspect.isclass(factory) and not hasattr(factory, "act"):
-            raise InputError(f"{source} is not a team: it needs a method act(self, view).")
-        with streams:
-            team = build(factory, params, context=context, loaded=loaded)
-        if hasattr(team, "weights") != hasattr(team, "load_weights"):
-            raise InputError(f"{source} has only one of weights and load_weights. Give it both.")
-        if loaded is not None and not hasattr(team, "snapshot"):
-            if not hasattr(team, "load_weights"):
-                raise InputError(
-                    f"{loaded.source}: {source} has no load_weights to take it with. To play a "
-                    f"stored policy as it is, use team@{recipe.name}=saved."
-                )
-            _check_structure(getattr(team, "structure", ()), params, loaded)
-            loaded.load_into(team, recipe.spec)
-        return cls(recipe, context, team, streams)
+        context = recipe.context(copies, test)
+        streams = SharedStreams(recipe.seed, "team", recipe.name, *recipe.stage)
+        return cls(recipe, context, build_team(recipe, context, streams), streams)
 
     def ask(self, view: View, clock: Clock) -> None:
         self._set(clock)
@@ -95,8 +72,8 @@ class InlineHost:
         for figures in updates if isinstance(updates, list | tuple) else [updates]:
             self.updates += 1
             try:
-                numbers = {name: float(value) for name, value in figures.items()}
-            except (AttributeError, TypeError, ValueError):
+                numbers = {name: _number(value) for name, value in figures.items()}
+            except (AttributeError, TypeError, ValueError, RuntimeError):
                 raise RunError(
                     f"{who}: learn gave {figures!r}. Return a dict of numbers, a list of such "
                     "dicts, or None."
@@ -207,35 +184,5 @@ class InlineHost:
         return result
 
 
-def _check_structure(names: Iterable[str], params: Section, loaded: Snapshot) -> None:
-    """The named parameters must be as they were when the weights were learned."""
-    now = flattened(with_files_anchored(params.values))
-    inner = "learner." * ("learner.algorithm" in now)  # a policy may move into a wrapper, or out
-    for name, stored in flattened(loaded.params).items():
-        name = name.removeprefix("learner.")
-        path = name if name.startswith("model.") else inner + name
-        if now.get(path) != stored and any(f"{name}.".startswith(f"{own}.") for own in names):
-            key = params.key_of(path)
-            raise InputError(
-                f"{key}={show(now.get(path))} does not fit the weights of {loaded.source}. "
-                f"Set {key}={show(stored)}, as when they were learned."
-            )
-
-
-def _traits(recipe: Recipe, context: Context, team: Any) -> Traits:
-    module, _, name = anchored(recipe.options.algorithm).rpartition("->")
-    label = (
-        getattr(team, "label", name) if module.startswith("runner.") else recipe.options.algorithm
-    )
-    learns, has_weights = context.learn and hasattr(team, "learn"), hasattr(team, "weights")
-    live = isinstance(team, HMP) or (learns and not (has_weights or hasattr(team, "policy")))
-    frozen = hasattr(team, "learn") and not learns
-    watches = tuple(getattr(team, "watches", ()))
-    if unknown := [name for name in watches if name not in context.others]:
-        raise InputError(
-            f"Team {recipe.name} watches {unknown[0]}, which is not another team of this game. "
-            f"{suggest(str(unknown[0]), context.others)}"
-        )
-    state = getattr(team, "reads_state", True)
-    rollout = team.rollout if isinstance(team, NeuralTeam) else None
-    return Traits(label + " (frozen)" * frozen, learns, has_weights, live, watches, state, rollout)
+def _number(value: Any) -> float:
+    return float(value.item() if hasattr(value, "item") else value)  # a loss may have a gradient

@@ -21,6 +21,7 @@ class Traits(NamedTuple):
     watches: tuple[str, ...]  # the teams whose moves it wants to see in training
     reads_state: bool  # if no team does, an outside game is not asked for it
     rollout: int | None = None  # as `NeuralTeam.rollout`; None if actors cannot feed it
+    misnamed: str | None = None  # a method that may have been meant to be `learn`
 
 
 class Offer(NamedTuple):

@@ -98,7 +98,9 @@ class Replicator:
     floor: Fraction
 
     def solve(self, payoffs: Array) -> list[Array]:
-        payoffs, mixes = payoffs / (np.ptp(payoffs) or 1), Uniform().solve(payoffs)
+        # Below 0, or far above their range, payoffs would make rounding errors in sum(p) grow.
+        lowest = payoffs.min(tuple(range(1, payoffs.ndim)), keepdims=True)
+        payoffs, mixes = (payoffs - lowest) / (np.ptp(payoffs) or 1), Uniform().solve(payoffs)
         sums = [mix.copy() for mix in mixes]
         for _ in range(self.iterations):
             gains = [against(payoffs, team, mixes) for team in range(len(mixes))]

@@ -1,8 +1,11 @@
 """Policy files: a numpy archive of the weights, with a JSON header. Nothing is pickled."""
 
 import glob
+import json
+import sys
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -87,4 +90,14 @@ def find_policy(load: str, team: str | None, pick: str, key: str) -> StoredPolic
                 "at each test and at its end, and a best one only if it has tests."
             )
         path = path / pick
+    _find_modules_of(path)
     return read_policy(path, f"{key}={path}")
+
+
+def _find_modules_of(policy: Path) -> None:
+    """Modules that are found nowhere else are looked for where the policy's run was started."""
+    with suppress(OSError, ValueError, KeyError, IndexError):
+        origin = json.loads((policy.resolve().parents[2] / "origin.json").read_bytes())
+        for folder in (str(Path.cwd()), origin["working_folder"]):
+            if folder not in sys.path:
+                sys.path.append(folder)

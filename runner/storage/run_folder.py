@@ -1,5 +1,6 @@
 """The folder that holds everything about one run."""
 
+import hashlib
 import json
 import logging
 import platform
@@ -15,6 +16,7 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
+from runner.core import imports
 from runner.core.errors import InputError
 from runner.core.files import replacing, write_json
 from runner.core.formats import FORMAT
@@ -81,6 +83,12 @@ class RunFolder:
             )
         return config, origin
 
+    def changed_sources(self) -> list[str]:
+        """The user's modules that the run began with, and that are now imported in another form."""
+        now, path = _sources(), self.path / "versions.json"
+        then = json.loads(path.read_bytes()).get("sources", {}) if path.exists() else {}
+        return [name for name, digest in then.items() if now.get(name, digest) != digest]
+
     def loaded(self, team: str) -> Path:
         """The run's own copy of the policy that a team loaded."""
         return self.path / "loaded" / team
@@ -130,8 +138,22 @@ def _versions() -> dict[str, Any]:
         "platform": platform.platform(),
         "commit": _commit(source) if (source / ".git").exists() else None,
         "working_folder_commit": _commit(Path.cwd()),
+        "sources": _sources(),
         "packages": _packages(),
     }
+
+
+def _sources() -> dict[str, str]:
+    """The SHA-256 of each module that was imported from the working folder, or by its path."""
+    roots, found = {Path.cwd(), *imports.named_folders}, {}
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and file.startswith(tuple(map(str, roots))):
+            path, depth = Path(file), name.count(".") + file.endswith("__init__.py")
+            theirs = name.partition(".")[0] not in ("runner", "__main__") and path.is_file()
+            if theirs and roots.intersection(path.parents[depth:][:1]):
+                found[file] = hashlib.sha256(path.read_bytes()).hexdigest()
+    return found
 
 
 def _commit(folder: Path) -> str | None:

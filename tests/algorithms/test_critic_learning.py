@@ -36,6 +36,7 @@ def test_a_step_of_the_ornstein_uhlenbeck_process():
 
 
 @pytest.mark.parametrize("learner", ["ddpg", "td3", "maddpg", "sac", "masac"])
+@pytest.mark.exhaustive
 def test_it_learns_continuous_actions_within_odd_bounds(learner):
     result = run(
         f"{gym('Aim')} {eager(learner)} team.warmup=200 {FALLING} flow.steps=2400 team.batch=64"
@@ -71,6 +72,7 @@ def test_noise_has_its_spread_and_its_memory_and_is_off_in_tests(kind, spread, k
     ("game", "kind", "entropy"),
     [("Shifted", "discrete", 0.4 * math.log(3)), ("Aim", "continuous", 0)],
 )
+@pytest.mark.exhaustive
 def test_the_temperature_is_tuned_until_the_entropy_is_at_its_target(game, kind, entropy):
     line = f"{gym(game)} {eager('sac')} {FALLING} team.continuous_entropy=0 flow.steps=3200"
     result = run(f"{line} team.temperature=0.2 flow.log_every=320")

@@ -17,6 +17,7 @@ NFSP = "team=nfsp team.replay=1500 team.updates_per_step=0.008 team.lr=0.02 team
 
 
 @pytest.mark.parametrize(("game", "most"), [("env=rock_paper_scissors", 0.15), (SKEWED, 0.25)])
+@pytest.mark.exhaustive
 def test_the_tested_policy_of_nfsp_is_the_average_one(game, most):
     line = f"{game} {NFSP} team.average_lr.start=0.02 team.target_every=1 {SHORT}"
     assert run(f"{line} flow.envs=128 flow.steps=100000").summary["nash_conv"] < most

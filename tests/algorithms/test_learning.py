@@ -25,12 +25,14 @@ SHORT = "flow.envs=8 flow.test_every=0 team.lr=3e-3"
 
 
 @each_learner
+@pytest.mark.exhaustive
 def test_it_learns_actions_and_observations_that_do_not_start_at_zero(learner):
     result = run(f"{gym('Shifted')} {eager(learner)} {SHORT} flow.steps=1200")
     assert result.test()["return"] == 1
 
 
 @each_family
+@pytest.mark.exhaustive
 def test_it_learns_to_win_a_masked_turn_based_game(learner):
     line = f"{zoo('Nim')} {eager(learner)} team@blue=random {SHORT} flow.steps=4000"
     # On minibatches of 8 rows, PPO settles for a losing move with about one seed in forty.
@@ -40,12 +42,14 @@ def test_it_learns_to_win_a_masked_turn_based_game(learner):
 
 @pytest.mark.parametrize("share", ["group", "none"])
 @each_family
+@pytest.mark.exhaustive
 def test_it_learns_the_best_legal_action_while_agents_die(learner, share):
     line = f"{zoo('Mortals', lives=[2, 4, 5])} {eager(learner)} team.share={share} team.gamma=0.5"
     assert run(f"{line} {SHORT} flow.steps=1600").test()["return_sum"] == 22
 
 
 @each_family
+@pytest.mark.exhaustive
 def test_the_same_seed_gives_the_same_weights(learner):
     line = f"env=tag {eager(learner)} {BRIEF}"
     first, again, other = (run(f"{line} seed={seed}").hashes for seed in (0, 0, 1))
@@ -55,6 +59,7 @@ def test_the_same_seed_gives_the_same_weights(learner):
 
 @pytest.mark.parametrize("game", ["env=tag", gym("Coin")])
 @each_family
+@pytest.mark.exhaustive
 def test_tests_do_not_change_what_is_learned(learner, game):
     line = f"{game} {eager(learner)} {BRIEF}"
     assert run(f"{line} flow.test_every=50").hashes == run(f"{line} flow.test_episodes=0").hashes
@@ -67,6 +72,7 @@ def test_two_teams_of_one_class_are_two_instances(learner):
 
 
 @each_family
+@pytest.mark.exhaustive
 def test_a_stored_policy_plays_as_it_did_in_its_last_test(learner):
     trained = run(f"env=tag {eager(learner)} {BRIEF}")
     played = run(f"flow=evaluate team=saved team.load={trained.folder} flow.test_episodes=4")
@@ -75,6 +81,7 @@ def test_a_stored_policy_plays_as_it_did_in_its_last_test(learner):
 
 
 @each_family
+@pytest.mark.exhaustive
 def test_a_team_that_does_not_learn_keeps_the_policy_that_it_loaded(learner):
     line = f"env=tag {eager(learner)} {BRIEF}"
     trained = run(line)
@@ -105,6 +112,7 @@ RIVALS = ["mappo", "qmix", "maddpg", "masac", *sorted(set(LEARNERS) - set(REWARD
 
 
 @pytest.mark.parametrize(("red", "blue"), list(combinations(RIVALS, 2)))
+@pytest.mark.exhaustive
 def test_any_family_trains_against_any_other(red, blue):
     line = ready(blue, "env=skirmish env.agents=2 env.ticks=30", "blue")
     result = run(f"{line} {eager(red, 'red')} {BRIEF}")

@@ -49,6 +49,7 @@ def test_ippo_learns_to_copy_a_nested_observation():
 
 
 @pytest.mark.parametrize(("learner", "recurrent"), [*product(FAMILIES, [True]), ("mappo", False)])
+@pytest.mark.exhaustive
 def test_a_cue_is_remembered_only_with_memory(learner, recurrent):
     game = f"env=gymnasium env.id={EXAMPLES}/my_puzzles.py:Cue +env.args.delay=2"
     line = f"{game} {eager(learner)} team.recurrent={recurrent} team.hidden=[32] {SHORT}"
@@ -59,6 +60,7 @@ def test_a_cue_is_remembered_only_with_memory(learner, recurrent):
 
 
 @for_each_learner
+@pytest.mark.exhaustive
 def test_it_learns_from_pictures(learner):
     assert run(f"{gym('Spot')} {eager(learner)} {SHORT} flow.steps=1000").test()["return"] == 1
 
@@ -72,6 +74,7 @@ def test_pictures_stay_bytes_in_the_replay_whose_size_follows_them():
 
 
 @for_each_learner
+@pytest.mark.exhaustive
 def test_it_learns_each_element_of_a_masked_product_of_choices(learner):
     assert run(f"{gym('Lock')} {eager(learner)} {SHORT} flow.steps=1200").test()["return"] == 4
 
@@ -91,6 +94,7 @@ def test_memory_moves_on_only_where_an_agent_acts_and_is_empty_at_the_start(lear
 
 @for_each_learner
 @pytest.mark.parametrize(("share", "tied"), [("team", True), ("group", False)])
+@pytest.mark.exhaustive
 def test_a_team_of_mixed_spaces_shares_its_inner_layers_if_asked(learner, share, tied):
     line = f"env=tag env.teams=one {eager(learner)} team.share={share} {BRIEF}"
     weights = train(line)["red"].weights()
@@ -108,6 +112,7 @@ def test_bounded_boxes_can_be_scaled_by_their_bounds():
 
 
 @for_each_learner
+@pytest.mark.exhaustive
 def test_a_users_network_learns_and_is_found_again_from_another_folder(learner):
     network = f"team.network={os.path.relpath(EXAMPLES)}/my_network.py:Residual"
     line = f"{gym('Shifted')} {eager(learner)} {network} +team.network_args.width=12 {SHORT}"

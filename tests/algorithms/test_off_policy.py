@@ -23,6 +23,7 @@ def test_a_truncation_bootstraps_and_a_termination_does_not(learner, args, value
 
 @pytest.mark.parametrize("learner", ["dqn", "qmix", "sac"])
 @pytest.mark.parametrize("copies", [1, 16])
+@pytest.mark.exhaustive
 def test_the_number_of_updates_does_not_depend_on_the_copies(learner, copies):
     result = run(f"env=climbing {eager(learner)} flow.envs={copies} flow.steps=320")
     assert result.last("train/red/updates") == pytest.approx(39.5, abs=1.5)
@@ -34,7 +35,7 @@ def test_a_target_network_moves_a_share_of_the_way():
         p.actors[0].network.head.bias for p in (team.live, team.learner.targets.policy)
     )
     online.data[:], target.data[:] = 9, 1
-    team.learner._update([0], team.context.clock)
+    team.update(team.learner.replays, team.context.clock)
     assert set(target.tolist()) == {3}
 
 
@@ -51,6 +52,7 @@ def test_priorities_follow_the_errors_and_their_correction_keeps_values_true(lea
 
 
 @pytest.mark.parametrize("learner", ["dqn", "qmix", "maddpg"])
+@pytest.mark.exhaustive
 def test_a_team_learns_what_only_another_team_has_tried(learner):
     """Red always plays its first guess. Blue, who is larger where it may be, tries everything."""
     names = ["a_0", "b_0", "b_1"][: 3 if learner == "dqn" else 2]

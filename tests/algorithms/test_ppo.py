@@ -39,6 +39,7 @@ def test_a_truncation_bootstraps_and_a_termination_does_not(team, args, value):
 
 
 @pytest.mark.parametrize("distribution", ["gaussian", "beta"])
+@pytest.mark.exhaustive
 def test_it_learns_continuous_actions_within_odd_bounds(distribution):
     result = run(f"{gym('Aim')} team=ippo team.distribution={distribution} {SHORT} flow.steps=4000")
     assert result.test()["return"] > -0.4  # the untrained policy gets -4

@@ -81,6 +81,7 @@ def test_the_gradients_and_errors_of_q_learning(line, twins):
 @pytest.mark.parametrize(
     "game", [MORTALS, SKIRMISH, "env=foraging team.bins=4 team.recurrent=false"]
 )
+@pytest.mark.exhaustive
 def test_a_policy_acts_as_its_probabilities_say(game, learner):
     team = train(f"{game} {eager(learner)} team.lr=0.02 {BRIEF}")["red"]
     policy, view, rng = team.policy(), team.acted.view, np.random.default_rng(0)

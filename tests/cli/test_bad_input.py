@@ -53,7 +53,8 @@ from tests.fakes.harness import COMMAND, attempt, custom, refusal, zoo
         ("env=spread team@blue=dqn", ["blue", "no team of that name", "Choose from: red."]),
         ("+bleu.lr=1", ["Did you mean blue?"]),
         ("blue.lr=1", ["write +blue.lr=1"]),
-        ("team@wolves=dqn", ["+team@wolves=dqn"]),
+        ("team@bleu=dqn", ["no team of that name", "Did you mean blue?"]),
+        ("env=heist", ["--config-dir", "env=custom"]),
         ("env.continuous=true team@blue=dqn", ["discrete actions", "team@blue=sac"]),
         ("team=constant team.action=5", ["team.action=5", "Discrete(5)"]),
         ("blue=dqn", ["team@blue=dqn"]),
@@ -114,7 +115,7 @@ def test_annotations_that_are_text_are_checked_though_one_cannot_be_resolved():
 def test_broken_yaml_names_its_file_and_line():
     Path("my/team").mkdir(parents=True)
     Path("my/team/mine.yaml").write_text("algorithm: a->B\n\tlr: 1\n")
-    assert 'mine.yaml", line 2' in refusal("--config-dir my team=mine")
+    assert "mine.yaml, line 2" in refusal("--config-dir my team=mine")
 
 
 def test_an_arrow_that_the_shell_ate_is_explained():

@@ -8,6 +8,7 @@ from tests.fakes.harness import BRIEF, ROOT, compose, options, run, train, zoo
 NEEDS = {
     "env=gymnasium": "env.id=CartPole-v1",
     "env=pettingzoo": "env.id=mpe2.simple_tag_v4",
+    "env=custom": "env.game=runner.games.two_step:TwoStep",
     "env=openspiel": "env.id=pig",
     "env=vmas": "env.id=balance",
     "team=lqr": "env=linear",
@@ -30,6 +31,7 @@ def write(path, text):
 
 
 @pytest.mark.parametrize("choice", [choice for choice in CHOICES if choice not in STORED])
+@pytest.mark.exhaustive
 def test_every_option_builds(choice):
     experiment = Experiment(compose(f"{choice} {NEEDS.get(choice, '')}"))
     assert "red" in experiment.flow.hosts
@@ -38,6 +40,7 @@ def test_every_option_builds(choice):
 @pytest.mark.parametrize(
     ("game", "team", "flow"), sorted({(*p.parts, "train_test")[1:4] for p in TUNED})
 )
+@pytest.mark.exhaustive
 def test_every_tuned_file_is_taken_and_named(game, team, flow):
     files = [str(path) for path in TUNED if path.parts[1:] in ((game, team), (game, team, flow))]
     line = f"env={game.replace('any', 'linear')} team={team} flow={flow} flow.test_episodes=0"
@@ -63,6 +66,11 @@ def test_teams_can_have_any_name():
     teams = run(f"{game} {names} team=random +team@wolves=dqn {BRIEF}").summary["teams"]
     kinds = {name: team["algorithm"].split("->")[1] for name, team in teams.items()}
     assert kinds == {"wolves": "QLearning", "sheep": "Random"}
+
+
+def test_a_plus_may_be_missing_before_a_team_or_needless_before_a_key():
+    config = compose("team@wolves=dqn +wolves.gamma=0.5 +team.gamma=0.25")
+    assert (config["wolves"]["gamma"], config["team"]["gamma"]) == (0.5, 0.25)
 
 
 def test_the_command_line_beats_tuned_files():

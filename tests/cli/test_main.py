@@ -16,6 +16,7 @@ def test_the_help_lists_every_option():
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
+@pytest.mark.exhaustive
 def test_the_examples_in_the_help_run(example):
     sys.path.append(str(ROOT / "docs" / "examples"))
     run(f"team=random {BRIEF} hydra.run.dir=outputs/RUN")

@@ -79,6 +79,7 @@ def test_a_sweep_whose_jobs_only_miss_their_target_says_so():
 
 
 @pytest.mark.parametrize("again", ["resume=all", "LINE hydra.sweep.dir=all"])
+@pytest.mark.exhaustive
 def test_a_sweep_that_is_run_again_skips_finished_jobs_and_resumes_broken_ones(again):
     line = struck(f"env=matrix {eager('ippo')} -m seed=0,1,2", "SIGTERM")
     run(f"{line} hydra.sweep.dir=whole")
@@ -143,6 +144,7 @@ def test_the_slurm_preset_is_submitits_launcher():
 
 
 @pytest.mark.parametrize(("direction", "best"), [("auto", 2), ("min", 1)])
+@pytest.mark.exhaustive
 def test_optuna_goes_the_objectives_way_past_a_failed_trial_and_stores_its_study(direction, best):
     line = f"{OPTUNA} env=matrix {custom('Picky')} {BRIEF} flow.steps=4 flow.direction={direction}"
     stored = "hydra.sweeper.storage=sqlite:///study.db hydra.sweeper.study_name=mine"
@@ -173,6 +175,7 @@ def test_a_missing_plugin_gives_the_install_command(monkeypatch):
 
 
 @pytest.mark.parametrize("study", options("experiment"))
+@pytest.mark.exhaustive
 def test_every_study_runs(study):
     result = run(f"+experiment={study} seed=0 flow.envs=1 flow.steps=1 flow.test_episodes=1")
     assert len(result.folders) > 1 and "To compare: marl-report" in result.out

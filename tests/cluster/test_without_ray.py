@@ -60,6 +60,7 @@ def fed(line, rounds, greed=1.0, lagging=False):
 @pytest.mark.parametrize(
     ("learner", "lagging"), [*((own, False) for own in REWARDED), ("mappo", True), ("qmix", True)]
 )
+@pytest.mark.exhaustive
 def test_every_learner_learns_from_an_actors_fragments(learner, lagging):
     line = f"{gym('Shifted')} {eager(learner)} team.lr=3e-3"
     experiment, host, _ = fed(line, 20, lagging=lagging)

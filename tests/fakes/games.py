@@ -9,6 +9,8 @@ import numpy as np
 import pettingzoo
 from gymnasium import spaces
 
+import runner
+
 NUMBER = spaces.Box(-1000, 1000, (1,))
 
 
@@ -387,3 +389,27 @@ class Drawn(Counter):
 
     def render(self, mode="human"):
         return np.full((4, 4, 3), 7) if mode == "rgb_array" else None
+
+
+class Heist:
+    """A batched game of unequal teams, of which one has masks. `fault` picks a mistake."""
+
+    def __init__(self, copies, fault=None):
+        self.everyone, self.fault = np.ones((copies, 3), bool), fault
+        seen = {"guard_0": NUMBER, "guard_1": NUMBER, "thief_0": NUMBER}
+        chosen = dict.fromkeys(seen, spaces.Discrete(2)) | {"thief_0": spaces.Box(-1, 1, (2,))}
+        infos = ["caught"] * (fault == "info")
+        self.spec = runner.Spec(seen, chosen, state_space=NUMBER, masked=True, infos=infos)
+
+    def reset(self, rows):
+        obs, mask = np.zeros((len(rows), 3, 1), "f"), np.tile([False, True], (len(rows), 2, 1))
+        legal = {"bare": mask, "short": [mask[..., :1], None]}.get(self.fault, [mask, None])
+        state = obs if self.fault == "state" else obs[:, 0]
+        return runner.View([obs[:, :2], obs[:, 2:]], self.everyone, self.everyone, legal, state)
+
+    def step(self, actions, rows):
+        everyone = self.everyone
+        return runner.Outcome(self.reset(rows), 1.0 * everyone, everyone, ~everyone, everyone[:, 0])
+
+    def render(self):
+        return np.full((3, 8, 8) if self.fault == "channels" else (8, 8, 3), 0.5)

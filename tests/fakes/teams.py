@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 import runner
+from runner.algorithms.scripted import Random
 from runner.core.limits import cores
 from runner.data.rollout import concatenate
 
@@ -65,6 +66,24 @@ class Student(Recorder):
 
     def learn(self, clock):
         self.clocks.append(clock)
+
+
+class Dabbler:
+    """Like `Student`, in any game."""
+
+    def __init__(self, context):
+        self.random = Random(context)
+
+    def act(self, view):
+        return self.random.act(view)
+
+    def learn(self, clock):
+        return {"steps": clock.steps}
+
+
+class Misnamed(Recorder):
+    def update(self, clock):
+        return {"steps": clock.steps}
 
 
 class Playlist:

@@ -21,8 +21,8 @@ def test_learned_responses_lead_to_the_equilibrium_and_the_mixture_can_be_played
 
 
 def test_each_round_plays_only_the_new_entries(monkeypatch):
-    played, play = [], Matches._play_profile
-    monkeypatch.setattr(Matches, "_play_profile", lambda *a: played.append(a[1]) or play(*a))
+    played, play = [], Matches._play_profiles
+    monkeypatch.setattr(Matches, "_play_profiles", lambda *a: played.extend(a[1]) or play(*a))
     line = f"env=openspiel env.id=kuhn_poker +env.args.players=3 {eager('ippo')} team@green=random"
     result = run(f"{line} {SMALL} flow.rounds=2 solver@flow.solver=uniform")
     assert len(played) == len(set(played)) == len(result.table("matches")) == 3 * 3 * 1
@@ -57,6 +57,7 @@ def test_an_oracle_starts_afresh_unless_told(warm, place):
 
 
 @pytest.mark.parametrize("learner", ["dqn", "sac"])
+@pytest.mark.exhaustive
 def test_a_killed_run_ends_as_an_unbroken_one(learner):
     line = f"env=leduc {eager(learner)} team.hidden=[8] {SMALL} flow.patience=null flow.rounds=4"
     line += " flow.warm_start=true flow.oracle_patience=9 flow.oracle_check_every=20"

@@ -49,6 +49,7 @@ def story(result):
     [(own, "tag", False) for own in LEARNERS]
     + [(own, "tictactoe", True) for own in (*FAMILIES, "dqn", "bc")],
 )
+@pytest.mark.exhaustive
 def test_a_killed_run_ends_as_an_unbroken_one(learner, game, recurrent):
     network = f"team.recurrent={recurrent} team.hidden=[16] team.sequence=4 flow.test_every=90"
     line = f"{ready(learner, f'env={game}')} {network}"
@@ -78,6 +79,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(learner, game, recurrent):
     ],
     ids=lambda line: line.split()[0],
 )
+@pytest.mark.exhaustive
 def test_an_interrupted_run_of_any_game_and_team_ends_as_an_unbroken_one(line):
     whole = run(struck(line, "SIGTERM"))
     resumed = resume(interrupted(line))
@@ -98,6 +100,7 @@ def test_a_larger_budget_keeps_the_horizon_of_the_schedules_unless_told(horizon,
     line = f"env=matrix team=dqn team.epsilon.over=1 team.epsilon.end=0 {BRIEF}"
     resumed = resume(run(line).folder, f"flow.steps=400 flow.horizon={horizon}")
     assert (resumed.summary["steps"], resumed.curve("train/red/epsilon")[300]) == (400, epsilon)
+    assert ("team.epsilon at 0, team.lr at 0." in resumed.err) == (horizon == "first")
     assert "flow.steps" in resume(resumed.folder).out  # the new budget was stored, and is spent
     assert list(resumed.curve("test/red/return")) == [200, 400]
 

@@ -27,6 +27,7 @@ def pool(result, team="red"):
 
 
 @pytest.mark.parametrize("team", [TABULAR, f"{eager('dqn')} team.lr=3e-3"])
+@pytest.mark.exhaustive
 def test_one_learner_learns_both_seats_of_nim_and_its_rating_rises(team):
     line = f"{zoo('Nim')} {team} flow=self_play flow.steps=5000 flow.snapshot_every=1000"
     result = run(f"{line} flow.test_every=2500 flow.match_episodes=50")
@@ -81,6 +82,7 @@ def test_hardness():
 
 
 @pytest.mark.parametrize("learner", FAMILIES)
+@pytest.mark.exhaustive
 def test_tests_do_not_change_what_any_learner_learns(learner):
     line = f"env=skirmish env.agents=2 env.ticks=8 {eager(learner)} {SELF} {BRIEF} flow.steps=120"
     assert run(f"{line} flow.test_every=70").hashes == run(f"{line} flow.test_episodes=0").hashes
@@ -93,6 +95,7 @@ def test_tests_do_not_change_what_any_learner_learns(learner):
         f"env=signal {eager('dqn')}",
     ],
 )
+@pytest.mark.exhaustive
 def test_a_resumed_run_has_the_same_pool_payoffs_and_weights(line):
     line = f"{line} {SELF} flow.opponents=hardest flow.snapshot_every=30"
     whole, folder = run(struck(line, "SIGTERM")), interrupted(line)

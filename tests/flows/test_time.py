@@ -59,6 +59,7 @@ def test_laps_add_up_by_activity(monkeypatch):
         ("flow.workers=1 team.host=process", {"games": 1, "acting": 0, "waiting": 4.5}),
     ],
 )
+@pytest.mark.exhaustive
 def test_each_activity_is_charged_for_its_own_time(where, naps):
     result = run(f"{SLOW} {ONE} {where}")
     spent = result.summary["time"]

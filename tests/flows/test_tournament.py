@@ -58,16 +58,20 @@ def test_names_stay_text():
 
 def test_an_interrupted_one_goes_on_without_its_players_files(monkeypatch):
     stored = run(f"env=kuhn {eager('ippo')} {BRIEF} hydra.run.dir=a").folder
-    line, play, played = "flow=tournament flow.players=[a,random,random]", Matches._play_profile, []
+    line, play, played = (
+        "flow=tournament flow.players=[a,random,random]",
+        Matches._play_profiles,
+        [],
+    )
     whole = run(line)
 
-    def counted(matches, profile):
-        played.append(profile)
+    def counted(matches, profiles):
+        played.extend(profiles)
         if len(played) == 2:
             signal.raise_signal(signal.SIGTERM)
-        return play(matches, profile)
+        return play(matches, profiles)
 
-    monkeypatch.setattr(Matches, "_play_profile", counted)
+    monkeypatch.setattr(Matches, "_play_profiles", counted)
     assert attempt(f"{line} hydra.run.dir=broken").status == 130
     shutil.rmtree(stored)
     assert "cannot be changed" in attempt("resume=broken flow.test_episodes=5").err

@@ -100,6 +100,7 @@ def test_agents_of_any_id_may_join_late_or_never():
 
 @pytest.mark.parametrize("learner", FAMILIES)
 @pytest.mark.parametrize("teams", ["one", "each"])
+@pytest.mark.exhaustive
 def test_a_learner_copes_with_agents_that_join_late_or_never(learner, teams):
     line = f"{zoo('Visitors')} env.teams={teams} {eager(learner)} team.recurrent=true {BRIEF}"
     assert run(line).last("train/red/updates") > 0
@@ -123,7 +124,7 @@ def test_a_game_that_breaks_its_api_is_told_where(fault, words):
 @pytest.mark.parametrize("where", ["observation", "info", "method"])
 def test_a_state_goes_to_the_critic_and_not_to_the_actor(where):
     team = train(f"{zoo('Secret', where=where)} team=mappo {BRIEF} flow.steps=4")["red"]
-    ((decisions,),) = team.learner.gathered
+    ((_, (decisions,)),) = team.learner.gathered
     assert decisions.seen.obs.features.tolist() == [[1]] * 8
     assert decisions.seen.state.features.tolist() == [[5, 6]] * 8
 
@@ -185,6 +186,7 @@ def test_a_game_can_be_opened_in_turns_to_take_a_wrapper_that_needs_it():
         ("vmas env.id=simple_speaker_listener env.max_steps=9 env.teams=one", [2]),
     ],
 )
+@pytest.mark.exhaustive
 def test_a_real_game_trains_and_repeats_with_or_without_tests(game, teams):
     line = f"env={game} {eager('mappo')} {BRIEF} flow.steps=80"
     result = run(f"{line} flow.test_every=40 flow.test_episodes=1")

@@ -40,6 +40,7 @@ def no_child_is_left():
 
 
 @pytest.mark.parametrize("team", [*FAMILIES, "bc", "custom"])
+@pytest.mark.exhaustive
 def test_results_depend_on_neither_hosts_nor_workers(team):
     game = zoo("Mortals", lives=[2, 5, 3], names=["a_0", "a_1", "b_0"], winner="b_0")
     line = f"{game} {custom('Gambler')}" if team == "custom" else ready(team, game)
@@ -70,6 +71,7 @@ def test_a_loaded_opponent_in_a_process_plays_its_action_from_the_first_step():
 
 
 @pytest.mark.parametrize(("fault", "words"), FAULTS)
+@pytest.mark.exhaustive
 def test_a_hosted_team_that_fails_ends_the_run_by_name(fault, words):
     line = f"env=matrix {custom('Faulty')} +team.fault={fault} team.host=process flow.timeout=2"
     error = failure(f"{line} {ONE}")

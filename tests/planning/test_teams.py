@@ -30,6 +30,7 @@ QUICK = {
 
 
 @pytest.mark.parametrize("team", MODEL_BASED)
+@pytest.mark.exhaustive
 def test_hosted_and_interrupted_it_ends_as_it_does_inline_and_can_be_played_again(team):
     line = f"env=linear env.max_steps=7 {eager(team)}"
     whole = run(struck(line, "SIGTERM"))
@@ -42,18 +43,21 @@ def test_hosted_and_interrupted_it_ends_as_it_does_inline_and_can_be_played_agai
 
 
 @pytest.mark.parametrize("team", SAMPLING)
+@pytest.mark.exhaustive
 def test_it_learns_the_best_legal_action_while_agents_die(team):
     line = f"{zoo('Mortals', lives=[2, 4, 5])} {QUICK[team]} {LEARNING} {SHORT} flow.steps=400"
     assert run(line).test()["return_sum"] == 22
 
 
 @pytest.mark.parametrize("team", SAMPLING)
+@pytest.mark.exhaustive
 def test_it_learns_to_win_a_masked_turn_based_game(team):
     line = f"{zoo('Nim')} {QUICK[team]} team@blue=random {LEARNING} {SHORT} team.warmup=800"
     assert run(f"{line} flow.steps=1200 flow.test_episodes=50").test()["win_rate"] == 1
 
 
 @pytest.mark.parametrize("learner", ["dqn", "qmix", "nfsp", "td3", "masac"])
+@pytest.mark.exhaustive
 def test_dyna_learns_from_imagined_decisions_alone_with_any_learner_from_replay(learner):
     line = f"{gym('Shifted')} {QUICK['dyna']} team@team.learner={learner} team.real_every=0"
     line += " team.learner.anticipation=0.9 team.learner.average_lr=0.01" * (learner == "nfsp")
@@ -113,6 +117,7 @@ def test_all_candidates_of_all_copies_start_from_their_own_state_in_one_batch():
     ],
     ids=lambda line: line.split()[0],
 )
+@pytest.mark.exhaustive
 def test_they_train_in_other_games_and_against_other_teams(line):
     result = run(f"{line} {BRIEF} env.max_steps=20")
     assert all(result.last(f"train/{team}/updates") > 1 for team in list(result.hashes)[:1])
@@ -178,5 +183,6 @@ def test_the_command_line_picks_the_inner_learner_and_the_model_over_a_tuned_fil
         ("env=linear env.B=[[1]]", "env.B=[[1]] should list 2 rows of 1"),
     ],
 )
+@pytest.mark.exhaustive
 def test_what_a_model_cannot_take_is_refused(line, words):
     assert words in refusal(line)

@@ -72,8 +72,11 @@ def test_alpha_rank_under_a_pressure_that_would_overflow():
 
 
 def test_only_missing_entries_are_played():
-    played = []
-    payoffs = Payoffs(lambda at: played.append(at) or Match(1, np.array(at), *np.zeros((2, 2))))
+    def play(profiles):
+        played.extend(profiles)
+        return [Match(1, np.array(at), *np.zeros((2, 2))) for at in profiles]
+
+    played, payoffs = [], Payoffs(play)
     payoffs.table([2, 2])
     played.clear()
     assert payoffs.table([3, 2]).tolist() == [[[0, 0], [1, 1], [2, 2]], [[0, 1], [0, 1], [0, 1]]]
@@ -88,3 +91,11 @@ def test_odds_of_ten_to_one_are_400_points_and_they_add_up():
     assert ratings == pytest.approx({0: 400, 1: 0, 2: -400}, abs=0.01)
     unbeaten = elo({(0, 1): won(1, 49)}, lambda _, member: member)  # 49.5 to 0.5
     assert unbeaten[0] - unbeaten[1] == pytest.approx(798.25, abs=0.01)
+
+
+def test_replicator_dynamics_do_not_mind_that_all_payoffs_are_costs():
+    table, solver = (
+        np.array([[[3.0, 0], [5, 1]], [[3, 5], [0, 1]]]),
+        solvers.Replicator(5000, 0.02, 0),
+    )
+    assert np.allclose(solver.solve(table - 1000), solver.solve(table))
