@@ -59,9 +59,10 @@ class Loader(ConfigLoaderImpl):
             known = name in self.get_group_options("env")
             config = compose([f"env={name}"] * known + overrides, origin["env"])
         choices = config.hydra.runtime.choices
-        if choices.get("flow") == "distributed" and choices.get(key := "tuned_flow@flow"):
+        tuned = str(choices.get("tuned_flow@flow"))
+        if tuned.endswith("/distributed") and f"tuned_flow/{tuned}" not in self._taken:
             # A preset cannot say in YAML that it takes the tuned settings of its flow.
-            line = f"{key}='{choices[key].removesuffix('distributed')}train_test'"
+            line = f"tuned_flow@flow='{tuned.removesuffix('distributed')}train_test'"
             config = compose([line, *self._lines], self._game)
             del config.hydra.overrides.task[0]
             choices = config.hydra.runtime.choices

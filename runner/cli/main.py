@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import os
 import signal
 import sys
 import threading
@@ -25,6 +24,7 @@ from runner.cli.own_folder import search_path
 from runner.cli.resume import is_resume, read_changes, resume
 from runner.cli.sweep import SweepLoader, commands_of, place, sweep
 from runner.core.errors import InputError, RunError, report
+from runner.reporting.terminal import plain_console
 
 INTERRUPTED = 130
 
@@ -39,9 +39,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return report(InputError(one_line(str(error))))
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:  # as in marl-run --help | head
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return RunError.status
     except Exception as error:
         return report(error)
     finally:
@@ -59,10 +56,8 @@ def run_from_python(overrides: Sequence[str], config_dir: str | Path | None) -> 
         raise InputError(
             f"runner.run takes texts KEY=VALUE, not {flags[0]}. To sweep, call it in a loop."
         )
-    lines, theirs = (
-        parse(overrides).overrides,
-        (GlobalHydra.instance().hydra, HydraConfig.instance().cfg),
-    )
+    lines = parse(overrides).overrides
+    theirs = GlobalHydra.instance().hydra, HydraConfig.instance().cfg
     GlobalHydra.instance().clear()
     try:
         if not any(map(is_resume, lines)):
@@ -80,7 +75,7 @@ def _dispatch(arguments: argparse.Namespace) -> None:
     hydra = _start_hydra(arguments.config_dir)
     name, overrides = arguments.config_name, arguments.overrides
     if arguments.help:
-        print(help_text(hydra.config_loader))
+        plain_console().print(help_text(hydra.config_loader), soft_wrap=True)  # for `| head` too
     elif arguments.version:
         print(f"marl-run {metadata.version('marl-runner')}")
     elif any(map(is_resume, overrides)):

@@ -33,8 +33,8 @@ def label(choices: Mapping[str, Any], overrides: Sequence[str]) -> str:
 
     It needs no quotes in a shell, nor as a value on Hydra's command line.
     """
-    words = [str(choices.get("env")), str(choices.get("team"))]
-    words, settings = words[: 1 if choices.get("flow") == "tournament" else 2], []
+    named = ["env"] if choices.get("flow") == "tournament" else ["env", "team"]
+    words, settings = [str(choices.get(group)) for group in named], []
     for override in overrides:
         key, _, value = override.lstrip("+").partition("=")
         value = re.split(r"[/\\]", value.strip("'\"").rstrip("/"))[-1]

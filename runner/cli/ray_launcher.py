@@ -1,7 +1,7 @@
 """What Hydra's Ray launcher lacks: a private Ray, users' modules, and the way home for folders."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,10 +22,12 @@ def new_scratch() -> str:
 class OnRay:
     """Runs a job in a scratch folder of its node, which is copied to the sweep's as it changes."""
 
-    def __init__(self, cluster: Cluster, folder: Path, cpus: float) -> None:
+    def __init__(
+        self, cluster: Cluster, folder: Path, cpus: float, begin: Callable[[], None]
+    ) -> None:
         from runner.cluster.depot import Depot  # only now, as it imports Ray
 
-        self.cluster, self.depot, self.cpus = cluster, Depot(folder), cpus
+        self.cluster, self.depot, self.cpus = cluster, Depot(folder, begin), cpus
         self.folder = folder
 
     def __getstate__(self) -> dict[str, Any]:
@@ -44,8 +46,11 @@ class OnRay:
 
 
 @contextmanager
-def on_ray(master: DictConfig, folder: Path) -> Iterator[OnRay]:
-    """Connect before the launcher would, and give the function that it is to launch."""
+def on_ray(master: DictConfig, folder: Path, begin: Callable[[], None]) -> Iterator[OnRay]:
+    """Connect before the launcher would, and give the function that it is to launch.
+
+    `begin` is called on this machine before each job.
+    """
     settings: Any = OmegaConf.to_container(master.hydra.launcher.ray, resolve=True)
     address = settings["init"].pop("address", None) or master.cluster
     if settings["init"]:
@@ -58,4 +63,4 @@ def on_ray(master: DictConfig, folder: Path) -> Iterator[OnRay]:
     resources = {"CPU": cpus, "GPU": gpus, **needs.get("resources", {})}
     with closing(Cluster(address, "hydra/launcher=ray")) as cluster:
         cluster.check_node("hydra.launcher.ray.remote", **resources)
-        yield OnRay(cluster, folder, cpus)
+        yield OnRay(cluster, folder, cpus, begin)

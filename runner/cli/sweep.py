@@ -5,7 +5,7 @@ import copy
 import json
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,7 @@ class SweepLoader(Loader):
     checking = True
     checked: frozenset[tuple[str, ...]] = frozenset()
     directions: frozenset[str | None] = frozenset()  # of the checked jobs' objectives
-    launching: Callable[[], None] | None = None  # if jobs on Ray cannot reach the sweep's folder
+    scratch = False  # whether jobs run in folders of their own, as on Ray
 
     def load_sweep_config(
         self, master_config: DictConfig, sweep_overrides: list[str]
@@ -61,10 +61,8 @@ class SweepLoader(Loader):
                     self.directions |= {experiment.direction}
             except InputError as error:
                 raise InputError(f"In the job {' '.join(sweep_overrides)}: {error}") from None
-        if self.launching is not None:
+        if self.scratch:
             config.hydra.sweep.dir = new_scratch()
-            if folder.is_dir():  # which Hydra makes once all jobs have passed
-                self.launching()
         return config
 
 
@@ -83,9 +81,9 @@ def sweep(hydra: Hydra, name: str, overrides: Sequence[str], config_dir: str | N
     try:
         with contextlib.ExitStack() as stack:
             if is_on_ray(master.hydra):
-                launched = stack.enter_context(on_ray(master, folder.resolve()))
+                job = stack.enter_context(on_ray(master, folder.resolve(), job.store))
                 loader: Any = hydra.config_loader
-                loader.launching, job = job.store, launched
+                loader.scratch = True
             hydra.multirun(name, job, lines)
     except Exception as error:
         # Optuna raises if no trial has a value, and a launcher if a job's process has died.

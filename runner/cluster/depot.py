@@ -2,7 +2,7 @@
 
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -30,8 +30,8 @@ def _files(folder: Path) -> list[Path]:
 class Keeper:
     """The actor, whose paths are relative to the sweep's folder."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, begin: Callable[[], None]) -> None:
+        self.root, self.begin = root, begin
         self.holders: dict[Path, Path] = {}  # by job, the scratch folder that it runs in
         self.news = threading.Condition()
 
@@ -39,6 +39,7 @@ class Keeper:
         """A sweeper may ask for one job twice at once. Ray's next try has the same `scratch`."""
         with self.news:
             self.news.wait_for(lambda: self.holders.setdefault(job, scratch) == scratch)
+            self.begin()
 
     def release(self, job: Path) -> None:
         with self.news:
@@ -62,12 +63,13 @@ class Keeper:
 class Depot:
     """Make it where the sweep's folder `root` is. It can then go to any node."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, begin: Callable[[], None]) -> None:
+        """`begin` is called here before each job."""
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         keeper = ray.remote(Keeper).options(
             num_cpus=0, max_concurrency=MOST_JOBS, scheduling_strategy=here
         )
-        self._keeper: Any = keeper.remote(root)
+        self._keeper: Any = keeper.remote(root, begin)
 
     @contextmanager
     def mirroring(self, scratch: Path, job: Path) -> Iterator[None]:

@@ -67,7 +67,7 @@ def test_an_interrupted_one_goes_on_without_its_players_files(monkeypatch):
 
     def counted(matches, profiles):
         played.extend(profiles)
-        if len(played) == 2:
+        if profiles and len(played) == 2:
             signal.raise_signal(signal.SIGTERM)
         return play(matches, profiles)
 

@@ -56,6 +56,8 @@ def start():
         place = (
             "" if "resume=" in line else f"hydra.{'sweep' if '-m ' in line else 'run'}.dir={folder}"
         )
-        return Started(f"{line} cluster={cluster} {place}", Path(folder), **options)
+        return Started(
+            f"{line} {f'cluster={cluster}' if cluster else ''} {place}", Path(folder), **options
+        )
 
     return started

@@ -104,6 +104,11 @@ def test_what_the_cluster_cannot_do_is_refused_quickly(start, line, cluster, wor
     assert not result.folder.exists()
 
 
+def test_a_sweep_that_is_refused_is_not_stored_for_a_resume(start):
+    result = start("-m env=matrix flow.envs=2,0 hydra/launcher=ray").result(2)
+    assert not (result.folder / "sweep.json").exists()
+
+
 def test_a_wrong_token_is_refused(start):
     result = start("env=matrix flow.actors=1", env=os.environ | {"RAY_AUTH_TOKEN": "0"}).result(2)
     assert "with its token" in result.err
@@ -132,6 +137,7 @@ def test_a_sweep_brings_its_folders_home_and_outlives_the_node_of_a_job(start, n
     sweep = f"-m {line} seed=0,0,1 hydra/launcher=ray"
     there = f"{sweep} +hydra.launcher.ray.remote.resources.second=1"
     assert "marl-report" in start(there, "short").result().out
+    assert start("resume=short", cluster=None).result().out.count("finished") >= 2
     jobs = sorted(Path("short").glob("*/summary.json"))
     assert [json.loads(path.read_text())["teams"] for path in jobs] == [
         run(f"{line} seed={seed}").summary["teams"] for seed in (0, 1)
