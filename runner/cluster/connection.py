@@ -24,6 +24,8 @@ REACH_SECONDS = 3.0
 QUIET = {"RAY_DEDUP_LOGS": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
 # Ray's switch for clusters also says whether it takes the machine's own address or loopback.
 PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+# One for all runs of this process, as Ray reads it only once.
+TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 
 
 class Cluster:
@@ -73,8 +75,7 @@ class Cluster:
         self._stack.enter_context(_environment(QUIET))
         with ExitStack() as starting:
             if self.private:
-                token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-                self._stack.enter_context(_environment(PRIVATE | token))
+                self._stack.enter_context(_environment(PRIVATE | TOKEN))
                 # Without this file in its home, a head asks the clouds' metadata addresses.
                 home = self._stack.enter_context(TemporaryDirectory(prefix="ray-"))
                 Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
@@ -85,7 +86,12 @@ class Cluster:
                 _reach(str(self.address))
             ray = import_module("ray", asker)
             if self.private:
-                sys.modules["ray._private.ray_constants"].__dict__["ENABLE_RAY_CLUSTER"] = False
+                # Ray may have been imported before, and has then read its switch already.
+                constants = vars(sys.modules["ray._private.ray_constants"])
+                self._stack.callback(
+                    constants.update, ENABLE_RAY_CLUSTER=constants["ENABLE_RAY_CLUSTER"]
+                )
+                constants["ENABLE_RAY_CLUSTER"] = False
                 starting.enter_context(_environment({"HOME": home}))
             starting.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
             self._stack.callback(ray.shutdown)

@@ -8,6 +8,7 @@ from tests.fakes.harness import (
     BRIEF,
     FAMILIES,
     LEARNERS,
+    MODEL_BASED,
     REWARDED,
     eager,
     gym,
@@ -46,13 +47,20 @@ def test_observations_weights_and_moments_are_stored_there(learner):
     if hasattr(own, "replays"):
         stored = [replay.rows for replay in own.replays]
     else:
-        stored = [rows for rows, _ in own.data.values()] if learner == "bc" else own.gathered[0]
+        stored = [rows for rows, _ in own.data.values()] if learner == "bc" else own.gathered[0][1]
     optimizers = getattr(own, "optimizers", None) or [own.optimizer]
     seen = list(tree_leaves([(rows.seen, rows.next) for rows in stored]))
     moments = tree_leaves([optimizer.moments for optimizer in optimizers])
     assert seen
     assert all(tensor.is_cuda for tensor in (*seen, *moments, *team.networks.parameters()))
     assert all(max(optimizer.steps) for optimizer in optimizers)
+
+
+@pytest.mark.parametrize("team", MODEL_BASED)
+def test_a_model_is_fitted_and_used_there(team):
+    own = train(f"env=linear env.max_steps=9 {eager(team)} {BRIEF} device=cuda")["red"]
+    assert own.model.parts.fits > 1
+    assert all(tensor.is_cuda for tensor in own.model.parts.buffers())
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

@@ -2,6 +2,9 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
+from tests.fakes.harness import BRIEF
 from tests.on_nodes.nodes import wait_for
 
 LINE = "env=matrix team=ippo flow=distributed flow.actors=1 flow.checkpoint_every=100"
@@ -39,3 +42,11 @@ def test_a_ray_of_our_own_is_private_and_leaves_nothing_behind(start):
     assert (ours["RAY_USAGE_STATS_ENABLED"], ours["RAY_AUTH_MODE"]) == ("0", "token")
     assert [p for p in sorted(home.rglob("*")) if p not in files and "ray" in p.name] == []
     wait_for(lambda: listening() <= before, 30)
+
+
+@pytest.mark.parametrize("how", ["flow=distributed flow.actors=1", "hydra/launcher=ray"])
+def test_a_sweep_needs_no_cluster(start, how):
+    plain = {k: v for k, v in os.environ.items() if not k.startswith("RAY_AUTH")}
+    line = f"-m env=tag team=ippo team@blue=custom blue.algorithm=spies:Spy {BRIEF} seed=0,1 {how}"
+    result = start(line, cluster="null", env=plain).result()
+    assert len(list(result.folder.glob("*/policies/red/last"))) == 2
