@@ -102,6 +102,7 @@ def test_aligned_copies_pause_until_all_have_finished():
         (custom("Recorder"), True),
     ],
 )
+@pytest.mark.exhaustive
 def test_an_outside_game_is_asked_for_its_state_only_if_someone_reads_it(line, asked):
     result = attempt(f"{zoo('Spoiled')} {line} {BRIEF} flow.steps=8")
     assert (result.status, "nan in the state" in result.err) == (asked, asked)

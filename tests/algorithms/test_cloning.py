@@ -12,6 +12,7 @@ SHORT = "flow.envs=8 flow.test_every=0 team.batch=64 team.updates_per_step=0.5 f
         (gym("Lock"), "team.action={dials:[3,2],pins:[0,1,0]}", 4),
     ],
 )
+@pytest.mark.exhaustive
 def test_it_plays_as_the_recorded_team_did(game, teacher, best):
     recording = record(f"{game} team=constant {teacher}")
     result = run(f"{game} team=bc team.recording={recording} {SHORT}")

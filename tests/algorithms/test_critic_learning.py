@@ -87,6 +87,7 @@ def test_a_soft_value_counts_the_entropy():
 
 
 @pytest.mark.parametrize(("sees", "error"), [(True, 0), (False, 2 / 3)])
+@pytest.mark.exhaustive
 def test_a_critic_foresees_what_another_team_pays_only_if_it_sees_its_actions(sees, error):
     line = f"{zoo('Tell')} {eager('maddpg')} team.see_other_actions={sees} team@blue=random {SHORT}"
     result = run(f"{line} flow.steps=1200 flow.log_every=400")

@@ -66,6 +66,7 @@ def test_tests_do_not_change_what_is_learned(learner, game):
 
 
 @each_family
+@pytest.mark.exhaustive
 def test_two_teams_of_one_class_are_two_instances(learner):
     hashes = run(f"env=rock_paper_scissors {eager(learner)} {BRIEF} flow.steps=4").hashes
     assert hashes["red"] != hashes["blue"]
@@ -94,6 +95,7 @@ def test_a_team_that_does_not_learn_keeps_the_policy_that_it_loaded(learner):
 
 
 @each_family
+@pytest.mark.exhaustive
 def test_a_team_that_does_not_explore_always_plays_its_best_guess(learner):
     line = f"env=climbing {eager(learner)} team.learn=false {BRIEF}"
     assert len(set(run(f"{line} team.explore=false").curve("train/red/return").values())) == 1
@@ -101,6 +103,7 @@ def test_a_team_that_does_not_explore_always_plays_its_best_guess(learner):
 
 
 @each_family
+@pytest.mark.exhaustive
 def test_weights_that_do_not_fit_are_refused(learner):
     folder = run(f"env=spread team={learner} team.hidden=[9] {BRIEF} flow.steps=4").folder
     load = f"team={learner} team.hidden=[9] team.load={folder}"

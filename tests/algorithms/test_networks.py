@@ -80,6 +80,7 @@ def test_it_learns_each_element_of_a_masked_product_of_choices(learner):
 
 
 @for_each_learner
+@pytest.mark.exhaustive
 def test_memory_moves_on_only_where_an_agent_acts_and_is_empty_at_the_start(learner):
     line = f"{zoo('Mortals', lives=[2, 2], masked=False)} team={learner} team.recurrent=true"
     policy = train(f"{line} {BRIEF} flow.steps=4")["red"].policy()

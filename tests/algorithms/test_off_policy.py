@@ -40,6 +40,7 @@ def test_a_target_network_moves_a_share_of_the_way():
 
 
 @pytest.mark.parametrize("learner", ["dqn", "masac"])
+@pytest.mark.exhaustive
 def test_priorities_follow_the_errors_and_their_correction_keeps_values_true(learner):
     """Blue pays 0, 1 or 2 at random. A value of 1 explains only the middle one."""
     line = f"{zoo('Tell')} {eager(learner)} team@blue=random team.priority=1 team.batch=128 {SHORT}"
@@ -74,6 +75,7 @@ def test_the_moves_of_another_team_are_linked_to_its_own_later_ones():
 
 
 @pytest.mark.parametrize("learner", ["dqn", "qmix", "sac"])
+@pytest.mark.exhaustive
 def test_a_replay_can_start_from_a_recording(learner):
     recording = record(f"{gym('Shifted')} team=random", 200)
     line = f"{gym('Shifted')} {eager(learner)} team.recording={recording} team.explore=false"

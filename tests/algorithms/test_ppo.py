@@ -49,6 +49,7 @@ def test_it_learns_continuous_actions_within_odd_bounds(distribution):
     "game", ["env=tag env.continuous=true", zoo("Mortals", lives=[4, 7, 7]), zoo("Nim")]
 )
 @pytest.mark.parametrize("network", ["", "team.recurrent=true team.sequence=3 team.share=none"])
+@pytest.mark.exhaustive
 def test_the_ratio_is_one_before_the_policy_has_changed(game, network):
     """With a rate of 0, decisions that stay open over an update are held to it too."""
     once = "team.rollout=9 team.epochs=1 team.minibatches=1 team.lr=0 team.clip=1e-5"

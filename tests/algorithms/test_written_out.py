@@ -54,6 +54,7 @@ def twins(monkeypatch):
         "env=tag env.teams=one team.share=team team.clip=0.01",
     ],
 )
+@pytest.mark.exhaustive
 def test_the_gradients_and_figures_of_ppo(line, twins):
     of_actors, of_critics = (twins(PPOLearner, name) for name in ("_actor_slope", "_critic_slope"))
     run(f"{eager('mappo')} team.lr=0.01 team.epochs=2 {BRIEF} flow.steps=400 threads=1 {line}")
@@ -71,6 +72,7 @@ def test_the_gradients_and_figures_of_ppo(line, twins):
         f"{zoo('Nim')} team.bins=3",
     ],
 )
+@pytest.mark.exhaustive
 def test_the_gradients_and_errors_of_q_learning(line, twins):
     compared = twins(QLearner, "_written_slope")
     run(f"{eager('dqn')} team.lr=0.01 team.updates_per_step=0.125 {BRIEF} {line}")

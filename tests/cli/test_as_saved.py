@@ -79,6 +79,7 @@ def test_another_letter_case_is_answered_with_the_right_one(line, mend):
 
 
 @pytest.mark.parametrize("folder", ["~/mes essais/été 1", "../out/a b", "ünï/x"])
+@pytest.mark.exhaustive
 def test_a_path_may_have_spaces_accents_a_tilde_or_dots(folder, monkeypatch, working_folder):
     monkeypatch.setenv("HOME", str(working_folder / "home"))
     Path("here").mkdir()
@@ -104,6 +105,7 @@ def test_a_path_may_have_spaces_accents_a_tilde_or_dots(folder, monkeypatch, wor
     ],
     ids=lambda value: value[:25],
 )
+@pytest.mark.exhaustive
 def test_a_size_far_beyond_real_use_is_refused(line, words):
     assert words in refusal(line)
 

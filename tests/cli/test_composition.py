@@ -104,6 +104,7 @@ def test_the_command_line_beats_tuned_files():
         ),
     ],
 )
+@pytest.mark.exhaustive
 def test_any_rate_can_follow_any_schedule(line, tag, halfway):
     assert run(f"env=tag {line} {BRIEF}").curve(f"train/{tag}")[100] == pytest.approx(halfway)
 

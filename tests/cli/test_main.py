@@ -27,6 +27,7 @@ def test_the_examples_in_the_help_run(example):
 
 
 @pytest.mark.parametrize("line", ["--help", "--hlep", "env=tga", "team=mapo", "team.lrr=1"])
+@pytest.mark.exhaustive
 def test_help_and_a_mistyped_option_do_not_wait_for_torch(line):
     script = f"import sys, runner.cli.main as m; m.main([{line!r}]); exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0

@@ -116,6 +116,7 @@ def test_a_folder_whose_run_has_other_settings_is_left_as_it_is():
     assert summaries("all")[0]["episodes"] == 200
 
 
+@pytest.mark.more
 def test_joblib_divides_the_cores_and_marks_each_line_and_children_work_inside():
     line = f"env=tictactoe {eager('ippo')} {BRIEF} flow.callbacks=[tests.fakes.teams:Cores]"
     done = command(f"-m {line} flow.workers=1 +blue.host=process seed=0,1 hydra/launcher=joblib")
@@ -128,6 +129,7 @@ def test_joblib_divides_the_cores_and_marks_each_line_and_children_work_inside()
     assert cores() == 1 or '"test/cores": 1.0' in next(sweep.rglob("metrics.jsonl")).read_text()
 
 
+@pytest.mark.more
 def test_a_job_that_submitit_pre_empts_is_queued_again_and_resumes():
     line = struck(f"env=matrix {eager('ippo')}", "SIGTERM-SIGUSR2")
     whole = run(line)
@@ -164,6 +166,7 @@ def test_optuna_goes_the_objectives_way_past_a_failed_trial_and_stores_its_study
         ("team.gamma=0.5,1 hydra.sweeper.direction=minimize", "against flow.direction"),
     ],
 )
+@pytest.mark.exhaustive
 def test_a_search_is_checked_before_it_begins(line, words):
     assert words in refusal(f"{OPTUNA} env=matrix team=ippo {line}")
 

@@ -119,6 +119,7 @@ def test_the_distributed_preset_takes_the_tuned_settings_of_its_flow():
         ("env=kuhn flow=psro flow.actors=2 flow.train_after=5", "takes no train_after"),
     ],
 )
+@pytest.mark.exhaustive
 def test_wrong_settings_are_refused_before_ray_is_started(line, words):
     assert words in refusal(f"env=matrix {line}")
 

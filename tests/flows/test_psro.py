@@ -31,6 +31,7 @@ def test_each_round_plays_only_the_new_entries(monkeypatch):
 
 
 @pytest.mark.parametrize("solver", options("solver"))
+@pytest.mark.exhaustive
 def test_every_solver_gives_the_mixtures(solver):
     line = f"{RPS} {custom('Playlist')} +team.actions=[1] flow.rounds=1 solver@flow.solver={solver}"
     few = " flow.solver.iterations=500" * (solver in ("fictitious_play", "replicator"))

@@ -114,6 +114,7 @@ def test_a_larger_budget_keeps_the_horizon_of_the_schedules_unless_told(horizon,
         ("flow.steps=-1", "flow.steps=-1 should be"),
     ],
 )
+@pytest.mark.exhaustive
 def test_a_change_that_cannot_apply_is_refused_by_name(change, words):
     folder = run(f"env=matrix {BRIEF}").folder
     before = (folder / "config.yaml").read_text()
@@ -185,6 +186,7 @@ def test_a_full_disk_leaves_the_earlier_checkpoints_whole(monkeypatch):
         (f"env=matrix {custom('Student')}", "Team red gives no snapshot"),
     ],
 )
+@pytest.mark.exhaustive
 def test_a_resume_that_cannot_be_exact_says_why_and_goes_on(line, warning):
     resumed = resume(interrupted(line))
     assert warning in resumed.err

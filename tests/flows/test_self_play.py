@@ -53,6 +53,7 @@ def test_one_learner_learns_both_seats_of_nim_and_its_rating_rises(team):
         ("env=signal", 2),
     ],
 )
+@pytest.mark.exhaustive
 def test_seats_share_a_learner_only_if_they_are_alike(line, pools):
     result = run(f"{line} {eager('ippo')} {SELF} {BRIEF} flow.steps=40")
     assert len(list(result.folder.glob("pool/*"))) == len(set(result.hashes.values())) == pools

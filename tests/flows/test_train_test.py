@@ -26,6 +26,7 @@ def stored_at(result, pick):
         ("flow.steps=null flow.episodes=2 flow.seconds=999", 10),
     ],
 )
+@pytest.mark.exhaustive
 def test_the_first_budget_that_is_reached_ends_the_run(budget, steps):
     assert run(f"{COUNTER} team=random {budget}").summary["steps"] == steps
 
@@ -53,6 +54,7 @@ def test_a_budget_of_seconds_ends_the_run():
         ("flow.train_after=30 flow.test_episodes=0", [30], []),
     ],
 )
+@pytest.mark.exhaustive
 def test_cadences(cadences, learned, tested):
     result = run(f"{COUNTER} {custom('Student')} flow.steps=30 {cadences}")
     assert [clock.steps for clock in recorder().clocks] == learned

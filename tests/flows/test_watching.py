@@ -26,6 +26,7 @@ def board(result):
         "tag env.signal=red",
     ],
 )
+@pytest.mark.exhaustive
 def test_a_game_is_filmed_without_a_screen(game, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
     result = run(f"env={game} {FILMED}")

@@ -80,6 +80,7 @@ def test_a_hosted_team_that_fails_ends_the_run_by_name(fault, words):
 
 
 @pytest.mark.parametrize(("fault", "words"), FAULTS)
+@pytest.mark.exhaustive
 def test_a_worker_that_fails_ends_the_run_by_name(fault, words):
     error = failure(
         f"{gym('Counter', fault=fault)} team=random flow.workers=1 flow.timeout=2 {ONE}"
@@ -109,6 +110,7 @@ def until(condition):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="looks into /dev/shm")
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 130), ("SIGKILL", -9)])
+@pytest.mark.exhaustive
 def test_a_signal_leaves_no_process_and_no_shared_memory(name, status):
     line = "env=cartpole team=random team.host=process flow.workers=2 flow.test_episodes=0"
     line += " flow.steps=1000000000 flow.log_every=100 hydra.run.dir=run"

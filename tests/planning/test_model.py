@@ -42,6 +42,7 @@ def test_least_squares_recovers_the_true_matrices(dynamics):
 
 
 @pytest.mark.parametrize("dynamics", ["network", "ensemble"])
+@pytest.mark.exhaustive
 def test_a_network_comes_near_them(dynamics):
     model = fitted(f"env=linear dynamics@team.model={dynamics}", 800).model
     x, u, (A, B, *_) = np.array([[0.5, -0.5], [-0.3, 0.2]]), np.array([[1.0], [-0.5]]), matrices()

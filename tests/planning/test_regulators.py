@@ -40,12 +40,14 @@ def test_it_finds_that_gain_with_a_model_and_a_reward_that_it_has_fitted():
         f"team=lqr env=linear {known('Scribbler')} team.around=[3,-1]",
     ],
 )
+@pytest.mark.exhaustive
 def test_on_a_linear_game_all_ways_play_as_lqr_does(line):
     wanted = run(f"{given()} team=lqr {TESTED}").test()["return"]
     assert run(f"{line} {TESTED}").test()["return"] == pytest.approx(wanted, abs=1e-6)
 
 
 @pytest.mark.parametrize("model", ["InSingle", "RoughBox"])
+@pytest.mark.exhaustive
 def test_a_model_in_single_precision_serves_too(model):
     wanted = run(f"{given()} team=lqr {TESTED}").test()["return"]
     result = run(f"team=ilqr env=linear {known(model)} {TESTED}")

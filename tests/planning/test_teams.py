@@ -65,6 +65,7 @@ def test_dyna_learns_from_imagined_decisions_alone_with_any_learner_from_replay(
 
 
 @pytest.mark.parametrize("envs", [1, 20])
+@pytest.mark.exhaustive
 def test_each_cadence_of_dyna_counts_real_steps(envs):
     cadences = "team.warmup=40 team.fit_every=60 team.real_every=5 team.real_updates=2 "
     cadences += "team.imagined_every=20 team.imagined_updates=3 team.rollouts=7 team.horizon=2"
@@ -79,6 +80,7 @@ def test_each_cadence_of_dyna_counts_real_steps(envs):
     ("settings", "updates"),
     [("team.patience=0", 2), ("team.patience=2", 6), ("team.gain_share=0", 9)],
 )
+@pytest.mark.exhaustive
 def test_me_ppo_stops_when_its_members_see_no_gain(settings, updates):
     line = f"env=linear {eager('me_ppo')} team.learner.lr=0 team.learner.normalize=none"
     line += f" team.check_every=2 team.max_updates=9 {settings} flow.steps=16 flow.test_episodes=0"
@@ -86,6 +88,7 @@ def test_me_ppo_stops_when_its_members_see_no_gain(settings, updates):
 
 
 @pytest.mark.parametrize(("method", "gap"), [("cem", 1.1), ("shooting team.candidates=300", 1.2)])
+@pytest.mark.exhaustive
 def test_mpc_comes_near_the_optimum(method, gap):
     line = f"{given()} env.limit=3 flow=evaluate flow.test_episodes=8 env.max_steps=25"
     best = run(f"{line} team=lqr").test()["return"]

@@ -52,6 +52,7 @@ def test_exactly_the_tested_episodes_are_recorded_over_several_files(monkeypatch
 @pytest.mark.parametrize(
     "game", [zoo("Mortals", lives=[1, 3, 9]), zoo("Nim"), "env=tag env.teams=one"]
 )
+@pytest.mark.exhaustive
 def test_a_recording_gives_the_decisions_that_the_team_itself_had(learner, game):
     line = f"{game} env.max_steps=3 team={learner} flow.envs=1 flow.test_episodes=0"
     own = train(f"{line} flow.record=true flow.episodes=1")["red"].learner.replays
