@@ -46,7 +46,10 @@ def main() -> int:
         execute(["git", "clone", str(ROOT), scratch])
         execute([sys.executable, "-m", "build", "--wheel", scratch])
         wheel = next(Path(scratch, "dist").glob("*.whl"))
-        sources = {"wheel": wheel.as_uri(), "git": f"git+{ROOT.as_uri()}"}
+        sources = {
+            "wheel": wheel.as_uri(),
+            "git": f"git+file://localhost{ROOT}",
+        }  # old pips need a host
         for python, source, extras in product(sys.argv[1:], sources, ("", "[all]")):
             try:
                 said = outcome(python, sources[source], extras)
