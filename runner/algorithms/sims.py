@@ -78,6 +78,7 @@ class SIMS(NFSP):
     label = "SIMS"
     structure = (*NFSP.structure, "signals")
     needs_whole_episodes = True
+    overrule = None  # type: ignore[assignment]  # it learns from its own play alone
 
     def __init__(self, context: Context, params: Params) -> None:
         groups = context.spec.groups

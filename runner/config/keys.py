@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 # The keys that say where and how a run is executed, and not which experiment it is.
-MACHINE = "device", "threads", "kernels", "cluster", "flow.workers", "flow.timeout", "*.host"
+MACHINE = (
+    *("device", "threads", "kernels", "cluster", "flow.workers", "flow.timeout", "*.host"),
+    *("env.port", "env.max_body", "env.idle_timeout"),  # of env=external
+)
 
 # The keys that a resumed run may change.
 CHANGEABLE = (

@@ -60,6 +60,7 @@ class AgentSubset:
             select(outcome.truncated),
             outcome.done.copy(),
             info,
+            waiting=outcome.waiting,
         )
 
     def pick(self, trees: Tree) -> Tree:

@@ -45,6 +45,8 @@ class Team(Protocol):
     - `observe(outcome)`, called after every tick, whether or not the team acted.
     - `learn(clock)`, called whenever the flow lets it learn. It returns the metrics of the update
       that it made, a list of them if it made several, or `None`.
+    - `overrule(actions, reported)`, called between `act` and `observe` if an outside simulator
+      has taken actions of its own where `reported[E, A]` is set. `actions` are all that were taken.
     - `on_event(event)`.
     - `finish_learning()`, which waits for what it learns in the background. It is called before
       the team is tested or stored.

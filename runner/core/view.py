@@ -44,6 +44,7 @@ class View:
     done="done",
     info="info",
     others="others",
+    waiting="waiting",
 )
 @dataclass(slots=True)
 class Outcome:
@@ -60,6 +61,9 @@ class Outcome:
     done: Array  # [E]: the episode is over for all teams
     info: Mapping[str, Array] = field(default_factory=dict)  # [E, A] each; NaN where not given
     others: Mapping[str, "Move"] = field(default_factory=dict)  # of the teams that this one watches
+    # [E], with env=external: no step was played, as the simulator has not reported one. Nobody is
+    # to act there, and there is no reward. A copy that is also `done` has been abandoned.
+    waiting: Array | None = None
 
 
 @stored("move", view="view", actions="actions", outcome="outcome")

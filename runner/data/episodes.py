@@ -99,7 +99,7 @@ class EpisodeTotals:
         `cut[E]` marks the copies that `env.max_steps` has truncated.
         """
         self.returns += outcome.reward
-        self.length += ONE_TICK
+        self.length += ONE_TICK if outcome.waiting is None else ~outcome.waiting
         self.info_names.update(outcome.info)
         for name, totals in self.info_totals.items():
             if name in outcome.info:

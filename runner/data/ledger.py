@@ -21,8 +21,10 @@ class Ledger:
     | truncated, was to act next         | g or g^k  | yes  | the final observation |
     | truncated, alive but off turn      | g or g^k  | yes  | its own observation   |
     | truncated, dead                    | 0         | yes  |                       |
+    | abandoned by an outside simulator  | 1         | yes  | its own observation   |
 
     No critic has seen an off-turn observation, and to drop that decision would hide time-outs.
+    An abandoned decision has no reward, so its target is the value that it already has.
     With `per_tick`, a decision that lasts k ticks is discounted by g^k and its i-th reward by
     g^i; otherwise it is discounted by g, and its rewards are simply added.
 
@@ -78,7 +80,10 @@ class Ledger:
         tick_reward = outcome.reward.reshape(self.reward.shape)
         if self.per_tick:
             tick_reward = tick_reward * widen(self.weight, tick_reward)
-            self.weight *= gamma
+            if outcome.waiting is None:
+                self.weight *= gamma
+            else:
+                self.weight[~self._of_lanes(outcome.waiting)] *= gamma
         self.reward += tick_reward
 
         ends = (outcome.terminated | outcome.truncated).ravel()
@@ -95,10 +100,17 @@ class Ledger:
         if some(ends):
             bootstraps = _bootstraps_after_truncation(outcome)
             discount[ends & ~bootstraps] = 0
+            if outcome.waiting is not None:
+                abandoned = self._of_lanes(outcome.waiting) & bootstraps
+                discount[abandoned] = 1
+                reward[abandoned] = 0
             if some(closing & ~acts_next):
                 next_seen = _where(acts_next, seen, held_seen)
         decisions = Decisions(self.lanes, held_seen, chosen, reward, discount, ends, next_seen)
         return decisions if every(closing) else gather(decisions, np.flatnonzero(closing))
+
+    def _of_lanes(self, of_copies: Array) -> Array:
+        return of_copies.repeat(len(self.lanes) // len(of_copies))
 
 
 def _bootstraps_after_truncation(outcome: Outcome) -> Array:

@@ -112,6 +112,7 @@ class TeamLedger:
             terminated=np.zeros(len(ends), bool),
             truncated=ends,
             done=outcome.done,
+            waiting=outcome.waiting,
         )
 
 
@@ -181,4 +182,5 @@ def _group_outcome(group: Group, outcome: Outcome) -> Outcome:
         outcome.terminated[:, columns],
         outcome.truncated[:, columns],
         outcome.done,
+        waiting=outcome.waiting,
     )

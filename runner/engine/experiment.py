@@ -34,6 +34,8 @@ from runner.state.snapshot import Snapshot
 from runner.storage.policies import write_policy
 from runner.storage.run_folder import RunFolder
 
+TRAIN_TEST = "runner.flows.train_test->train_test"
+
 log = logging.getLogger(__name__)
 
 
@@ -96,6 +98,12 @@ class Experiment:
         try:
             loop, params = section(config, "flow").part(["loop"])
             factory = resolve(loop.values.get("loop"), "flow.loop")
+            if self.setup.is_external and factory is not resolve(TRAIN_TEST, "flow.loop"):
+                raise InputError(
+                    "env=external needs flow=train_test: other flows begin episodes themselves, "
+                    "and here only simulators can. To play a stored policy, use marl-serve. To "
+                    "test one, use flow=train_test team=saved, or name another game with env=."
+                )
             self.flow: Flow = build(factory, params, setup=self.setup)
             self.unused_key_warnings = unused_key_warnings(
                 composition.typed, config, self.setup, self.flow, params_for(factory, params)

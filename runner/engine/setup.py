@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -32,6 +32,7 @@ from runner.engine.platform import innermost
 from runner.games.adapters.batched_envs import BatchedEnvs
 from runner.games.adapters.workers import Workers
 from runner.games.declared_entities import declared_spec
+from runner.games.external.game import External
 from runner.games.factory import make_game, with_signal
 from runner.parallel.cluster.connection import Cluster
 from runner.parallel.processes import Child
@@ -45,6 +46,8 @@ from runner.storage.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from runner.parallel.cluster.worker_pool import WorkerPool
+
+T = TypeVar("T")
 
 
 class Setup:
@@ -70,6 +73,7 @@ class Setup:
 
         probe = self.open_game(1, stream(self.seed, "probe"))
         self.spec = declared_spec(probe, self.options)
+        self.is_external = isinstance(innermost(probe), External)  # simulators play it, over HTTP
         self.is_outside_game = isinstance(innermost(probe), BatchedEnvs)
         self.close()
         if self.spec.endless and self.options.max_steps is None:
@@ -234,6 +238,11 @@ class Setup:
     def __getstate__(self) -> dict[str, Any]:
         """A Ray actor gets only what it needs to build games and teams."""
         return vars(self) | {"_opened": [], "cluster": None, "exploitability": None}
+
+    def keep(self, resource: T) -> T:
+        """Have a flow's own resource, such as a server, closed with the games and the teams."""
+        self._opened.append(resource)
+        return resource
 
     def release(self, resource: Any) -> None:
         """Close a team's host or a game before the run is over."""

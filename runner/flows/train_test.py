@@ -53,6 +53,10 @@ class TrainTestParams(TrainingParams):
 
 def train_test(setup: Setup, params: TrainTestParams) -> TrainingFlow[TrainTestParams]:
     """Build the flow, which collects in this process, or with `flow.actors` on Ray."""
+    if setup.is_external:
+        from runner.flows.external import ExternalTraining  # only now, as it builds on this module
+
+        return ExternalTraining(setup, params)
     if not params.actors:
         return TrainTest(setup, params)
     setup.connect(f"flow.actors={params.actors}")
@@ -66,6 +70,8 @@ def train_test(setup: Setup, params: TrainTestParams) -> TrainingFlow[TrainTestP
 class TrainTest(TrainingFlow[TrainTestParams]):
     """All teams play on one platform, and learn between its ticks."""
 
+    platform_class: type[Platform] = Platform
+
     def __init__(self, setup: Setup, params: TrainTestParams) -> None:
         copies = params.envs
         timeout = params.timeout
@@ -75,7 +81,7 @@ class TrainTest(TrainingFlow[TrainTestParams]):
         game = setup.open_game(copies, self.rng, params.workers, timeout)
         self.recorder = setup.recorder(copies) if params.record else None
         extra_metrics = params.extra_metrics(setup.spec)
-        self.platform = Platform(
+        self.platform = self.platform_class(
             game,
             copies,
             setup.options,
@@ -99,6 +105,9 @@ class TrainTest(TrainingFlow[TrainTestParams]):
 
     def _advance(self, run: Run) -> None:
         self._tick(self.platform, run.clock, run, self.teams)
+        self._learn(run)
+
+    def _learn(self, run: Run) -> None:
         if self.learn_cadence.due(run.clock, 0):
             for host in self.teams.values():
                 host.learn(run.clock)

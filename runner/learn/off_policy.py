@@ -7,6 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -19,6 +20,7 @@ from runner.core.context import Context
 from runner.core.errors import ParamError
 from runner.core.protocols import Decisions, Metrics, Weights
 from runner.core.stored import stored
+from runner.core.trees import Array, Tree
 from runner.core.view import Outcome
 from runner.data.shared_rows import expanded
 from runner.learn.decision_batches import observation_batch
@@ -219,6 +221,22 @@ class OffPolicy(LearningTeam):
     def rejoin(self) -> None:
         """After a restore to an earlier time than the run's: no updates are due for the gap."""
         self.pace.updates = 0
+
+    def overrule(self, actions: Tree, reported: Array) -> None:
+        """Where `reported[E, A]` is set, the game has taken `actions`, not those of `act`."""
+        taken = []
+        for index, group_actions in enumerate(self.context.spec.split(actions)):
+            lanes = reported[:, self.groups[index].index].ravel()
+            chosen = self.acted.chosen[index]
+            discrete, continuous = self.actors[index].actions.encode(group_actions, len(lanes))
+            taken.append(
+                chosen._replace(
+                    discrete=np.where(lanes[:, None], discrete, chosen.discrete),
+                    continuous=np.where(lanes[:, None], continuous, chosen.continuous),
+                    exploratory=chosen.exploratory | lanes,
+                )
+            )
+        self.acted = self.acted._replace(chosen=taken)
 
     def observe(self, outcome: Outcome) -> None:
         super().observe(outcome)

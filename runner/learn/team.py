@@ -419,7 +419,8 @@ class LearningTeam(NeuralTeam):
         if self.context.learn:
             gamma = self.params.gamma(self.context.clock)
             closed = self.ledgers.record(self.acted, outcome, self.encode(outcome.view), gamma)
-            (self.collector or self).add(closed, ticks=1)
+            ticks = 1 if outcome.waiting is None else 1 - float(outcome.waiting.mean())
+            (self.collector or self).add(closed, ticks=ticks)
 
 
 def frozen_copy(policy: NeuralPolicy) -> NeuralPolicy:

@@ -14,7 +14,7 @@ from runner.core.clock import Clock, Trigger
 from runner.core.context import Context
 from runner.core.protocols import Metrics
 from runner.core.stored import stored
-from runner.core.trees import Tree
+from runner.core.trees import Array, Tree
 from runner.core.view import Outcome, View
 from runner.learn.off_policy import OffPolicy
 from runner.nets.devices import device_memory
@@ -71,6 +71,10 @@ class Dyna(ImaginingTeam[DynaParams]):
 
     def choose(self, view: View) -> Tree:
         return self.inner.act(view)
+
+    def overrule(self, actions: Tree, reported: Array) -> None:
+        super().overrule(actions, reported)
+        self.inner.overrule(actions, reported)
 
     def observe(self, outcome: Outcome) -> None:
         super().observe(outcome)

@@ -75,6 +75,13 @@ class Experience:
         self.team_ledger.ledger.open(decides, state, (u, self.held_out, np.full(copies, warmup)))
         self.time = self.time + decides
 
+    def overrule(self, actions: Tree, copies: Array) -> None:
+        """Put other actions into the decisions that have just been opened in `copies[E]`."""
+        ledger = self.team_ledger.ledger
+        state, (u, held_out, warmup) = ledger.held
+        taken = self.joint.u.zero_inactive(self.joint.u.encode(actions, len(copies)), state.acts)
+        ledger.held = state, (np.where(copies[:, None], taken, u), held_out, warmup)
+
     def close(self, outcome: Outcome) -> None:
         """Store the decisions that the outcome closes."""
         team_outcome = self.team_ledger.team_outcome(outcome)

@@ -11,7 +11,7 @@ from runner.core.clock import Clock, Trigger
 from runner.core.context import Context
 from runner.core.protocols import Weights
 from runner.core.stored import stored
-from runner.core.trees import Tree
+from runner.core.trees import Array, Tree
 from runner.core.view import Outcome, View
 from runner.planning.experience import Experience
 from runner.planning.model import Model
@@ -75,6 +75,10 @@ class ModelTeam(ABC, Generic[P]):
         if self.context.learn:
             self.experience.open(view, actions, warmup=not self.model.ready)
         return actions
+
+    def overrule(self, actions: Tree, reported: Array) -> None:
+        """Where `reported[E, A]` is set, the game has taken `actions`, not those of `act`."""
+        self.experience.overrule(actions, reported.any(1))
 
     def observe(self, outcome: Outcome) -> None:
         if self.context.learn:

@@ -18,6 +18,7 @@ from runner.engine.hosts.recipe import Recipe
 from runner.learn.input_report import describe_inputs
 from runner.learn.kernel_report import describe_kernels
 from runner.learn.team import NeuralTeam
+from runner.planning.dyna import Dyna
 from runner.planning.imagination import ImaginingTeam
 from runner.state.migrations import with_inherited_keys
 from runner.state.snapshot import Snapshot
@@ -112,7 +113,15 @@ def traits_of(recipe: Recipe, context: Context, team: Any) -> Traits:
         kernels=describe_kernels(team),
         inputs=describe_inputs(team),
         concludes_ticks=isinstance(team, HMP),
+        can_be_overruled=not learns or _can_be_overruled(team),
     )
+
+
+def _can_be_overruled(team: Any) -> bool:
+    """A team that observes no outcome, as one that clones a recording, learns nothing from play."""
+    if isinstance(team, Dyna):
+        team = team.inner
+    return callable(getattr(team, "overrule", None)) or not hasattr(team, "observe")
 
 
 def _unmet_needs(team: Any) -> dict[str, str]:

@@ -16,7 +16,7 @@ from runner.core.context import Context
 from runner.core.errors import RunError, RunnerError
 from runner.core.protocols import Event
 from runner.core.stored import stored
-from runner.core.trees import Tree
+from runner.core.trees import Array, Tree
 from runner.core.view import Outcome, View
 from runner.data.episodes import Episodes, RunningMeans
 from runner.data.fragments import PackedDecisions
@@ -84,6 +84,9 @@ class InlineHost:
 
     def answer(self) -> Tree:
         return self._answer
+
+    def overrule(self, actions: Tree, reported: Array) -> None:
+        self._call("overrule", actions, reported)
 
     def observe(self, outcome: Outcome) -> None:
         # A team that is tested live must not learn from a test's outcomes.

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from runner.core.clock import Clock
 from runner.core.protocols import Event
-from runner.core.trees import Tree
+from runner.core.trees import Array, Tree
 from runner.core.view import Outcome, View
 from runner.data.episodes import Episodes
 from runner.data.fragments import PackedDecisions
@@ -78,6 +78,9 @@ class ProcessHost:
 
     def answer(self) -> Tree:
         return self._channel.receive()
+
+    def overrule(self, actions: Tree, reported: Array) -> None:
+        self._enqueue("overrule", actions, reported)
 
     def observe(self, outcome: Outcome) -> None:
         self._enqueue("observe", outcome)

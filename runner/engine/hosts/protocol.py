@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from runner.core.clock import Clock
 from runner.core.protocols import Event, Weights
 from runner.core.spec import Spec
-from runner.core.trees import Tree
+from runner.core.trees import Array, Tree
 from runner.core.view import Outcome, View
 from runner.data.episodes import Episodes
 from runner.data.fragments import PackedDecisions
@@ -30,6 +30,7 @@ class Traits(NamedTuple):
     kernels: str | None = None  # which of its parts run as compiled kernels
     inputs: str | None = None  # how it reads each part of an observation
     concludes_ticks: bool = False  # whether it needs `Host.conclude_tick`
+    can_be_overruled: bool = True  # False if it would learn from others' actions as from its own
 
 
 class PolicyWeights(NamedTuple):
@@ -77,6 +78,9 @@ class Host(TeamHandle, Protocol):
 
     def ask(self, view: View, clock: Clock) -> None:
         """Request the team's actions. All teams are asked first, so that they act in parallel."""
+
+    def overrule(self, actions: Tree, reported: Array) -> None:
+        """Tell the team of the actions that an outside simulator has taken in place of its own."""
 
     def observe(self, outcome: Outcome) -> None: ...
 

@@ -39,6 +39,7 @@ MIGRATION = Migration(
         add_parts(_OFF_POLICY_TEAMS, replays=[], target_networks=None, updates=0, pace=None),
         rename_parts("policy_team", _memory="memory"),
         drop_parts("hmp_team", *format_1.HMP_SETTINGS.split()),
+        add_parts("outcome", waiting=None),
         add_parts("hmp_phase", endings={}, is_concluded=False),
         rename_parts("model", parts="networks"),
         rename_parts("experience", books="ledger", held="held_out"),

@@ -1,0 +1,126 @@
+"""The `marl-serve` command."""
+
+import argparse
+import math
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from runner.cli.arguments import Parser
+from runner.config.imports import refuse_missing_extra, without_garbage_collection
+from runner.core.errors import report
+from runner.serving.settings import TOKEN_VARIABLE, Settings, listen
+
+if TYPE_CHECKING:
+    import socket
+
+    from runner.serving.server import Server
+
+
+def parser() -> argparse.ArgumentParser:
+    flags = Parser(
+        prog="marl-serve",
+        description="Play a stored policy over HTTP and JSON.",
+        epilog=f"If the environment variable {TOKEN_VARIABLE} is set, requests must bear that token.",
+        allow_abbrev=False,
+    )
+    add = flags.add_argument
+    add("run", metavar="RUN", help="a run folder or a policy file")
+    add("--team", help="the team to play, if the run has several")
+    add("--pick", choices=["last", "best"], default="last", help="its policy; default: last")
+    add("--seed", type=_within(int, 0, 2**63), default=0, metavar="N", help="for sampled actions")
+    add(
+        "--host",
+        default=Settings.host,
+        help="the address to listen on; any but loopback needs a token; default: %(default)s",
+    )
+    add(
+        "--port",
+        type=_within(int, 0, 65_535),
+        default=Settings.port,
+        metavar="N",
+        help="the port to listen on; 0: any free one; default: %(default)s",
+    )
+    add(
+        "--max-body",
+        type=_within(int, 1, math.inf),
+        default=Settings.max_body,
+        metavar="BYTES",
+        help="the largest request body; default: %(default)s",
+    )
+    add(
+        "--max-episodes",
+        type=_within(int, 1, math.inf),
+        default=Settings.max_episodes,
+        metavar="N",
+        help="the most episodes that are open at a time; default: %(default)s",
+    )
+    add(
+        "--idle-timeout",
+        type=_within(float, 0.001, 1e9),
+        default=Settings.idle_timeout,
+        metavar="SECONDS",
+        help="an episode without a request for so long is dropped; default: %(default)g",
+    )
+    return flags
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    try:
+        arguments = parser().parse_args(sys.argv[1:] if argv is None else argv)
+        settings = Settings(
+            arguments.host,
+            arguments.port,
+            arguments.max_body,
+            arguments.max_episodes,
+            arguments.idle_timeout,
+        )
+        with closing(listen(settings)) as listener:
+            server = build_server(arguments, settings, listener)
+            print(f"Serving at {server.url}, with its routes at {server.url}/docs", flush=True)
+            server.serve_here()
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        return report(error)
+    return 0
+
+
+def build_server(
+    arguments: argparse.Namespace, settings: Settings, listener: "socket.socket"
+) -> "Server":
+    # These are imported late, to keep --help quick.
+    try:
+        from runner.serving.server import Server
+    except ImportError as error:
+        refuse_missing_extra(error, "marl-serve")
+        raise
+    with without_garbage_collection():
+        from runner.cli.job import add_cwd_to_import_path
+        from runner.parallel.torch_setup import ProcessSettings, set_up
+        from runner.serving.episodes import Episodes
+        from runner.serving.policy_player import PolicyPlayer
+        from runner.serving.reports import ReportReader
+        from runner.storage.standalone import StandalonePolicy, find_teams_policy
+
+    add_cwd_to_import_path()
+    set_up(ProcessSettings())
+    run, team, pick = arguments.run, arguments.team, arguments.pick
+    find_teams_policy(run, team, pick, "RUN", "--team")  # so that its errors name these
+    policy = StandalonePolicy(run, team, pick, arguments.seed, strict=True)
+    reader = ReportReader(policy.spec, ignores_state=True)
+    episodes = Episodes(reader, PolicyPlayer(policy), settings)
+    return Server(policy.spec, episodes, listener, "marl-serve")
+
+
+def _within(kind: type, low: float, high: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        value = kind(text)
+        if not low <= value <= high:
+            limits = f"at least {low:g}" if high > 1e6 else f"from {low:g} to {high:g}"
+            raise argparse.ArgumentTypeError(f"{text} should be a finite number, {limits}")
+        return value
+
+    return number

@@ -1,0 +1,134 @@
+"""Turns away what no route should see: web pages, missing tokens, and endless bodies."""
+
+import asyncio
+import hmac
+from collections.abc import Awaitable, Callable, Mapping, MutableMapping
+from contextlib import suppress
+from typing import Any, TypeAlias
+from urllib.parse import urlsplit
+
+from runner.serving.refusal import RefusalError
+from runner.serving.settings import TOKEN_VARIABLE, Settings, is_loopback
+
+Message: TypeAlias = MutableMapping[str, Any]
+Receive: TypeAlias = Callable[[], Awaitable[Message]]
+Send: TypeAlias = Callable[[Message], Awaitable[None]]
+App: TypeAlias = Callable[[Message, Receive, Send], Awaitable[None]]
+
+OPEN_PAGES = "/docs", "/openapi.json"  # a browser cannot send a token for them
+BODY = "marl.body"  # the key of the ASGI scope under which a route finds the whole body
+DRAIN_SECONDS = 1.0
+
+
+class Guard:
+    """ASGI middleware. It also sends the `RefusalError` that a route raises."""
+
+    def __init__(self, app: App, settings: Settings) -> None:
+        self.app = app
+        self.settings = settings
+        self._last_good_host: str | None = None
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self.app(scope, receive, send)
+            return
+        headers = {name: value.decode("latin-1") for name, value in scope["headers"]}
+        try:
+            self._check_sender(headers, scope["method"], scope["path"])
+            if scope["method"] == "POST":
+                scope[BODY] = await self._read_body(headers, receive)
+            await self.app(scope, receive, send)
+        except RefusalError as refusal:
+            await _refuse(refusal, send, receive, is_read=BODY in scope or refusal.status == 408)
+
+    def _check_sender(self, headers: Mapping[bytes, str], method: str, path: str) -> None:
+        host = headers.get(b"host", "")
+        token = self.settings.token
+        # A page can have its own name lead to this machine (DNS rebinding), but it has no token.
+        if token is None and host != self._last_good_host:
+            if not _names_loopback(host):
+                raise RefusalError(
+                    403,
+                    "Host",
+                    "should be localhost or a loopback address. For other names, give the server "
+                    f"a token in {TOKEN_VARIABLE}.",
+                )
+            self._last_good_host = host
+        # A browser names the page behind every POST. Only the server's own page is let in.
+        origin = headers.get(b"origin")
+        if origin is not None and origin not in (f"http://{host}", f"https://{host}"):
+            raise RefusalError(403, "Origin", "is another site. Web pages may not use this server.")
+        if method != "GET" and headers.get(b"sec-fetch-site", "same-origin") != "same-origin":
+            raise RefusalError(403, "Sec-Fetch-Site", "says that another site has sent this.")
+        if token is not None and not (method == "GET" and path in OPEN_PAGES):
+            scheme, _, given = headers.get(b"authorization", "").partition(" ")
+            is_right = hmac.compare_digest(given.strip().encode("latin-1"), token.encode())
+            if not (is_right and scheme.lower() == "bearer"):
+                raise RefusalError(
+                    401, "Authorization", "should be `Bearer TOKEN`, with its token."
+                )
+
+    async def _read_body(self, headers: Mapping[bytes, str], receive: Receive) -> bytes:
+        settings = self.settings
+        # A page may send forms and plain text anywhere, but JSON only where it is invited.
+        content_type = headers.get(b"content-type")
+        if content_type is not None and not _is_json(content_type):
+            raise _not_json()
+        length = headers.get(b"content-length", "")
+        if length.isdecimal() and int(length[:20]) > settings.max_body:
+            raise self._too_large()
+        body = bytearray()
+        try:
+            async with asyncio.timeout(settings.idle_timeout):
+                while True:
+                    message = await receive()
+                    if message["type"] == "http.disconnect":
+                        raise RefusalError(408, "body", "was broken off.")
+                    body += message.get("body", b"")
+                    if len(body) > settings.max_body:  # a chunked one states no length
+                        raise self._too_large()
+                    if not message.get("more_body"):
+                        break
+        except TimeoutError:
+            raise RefusalError(408, "body", f"took over {settings.idle_timeout:g} s.") from None
+        if body and content_type is None:
+            raise _not_json()
+        return bytes(body)
+
+    def _too_large(self) -> RefusalError:
+        key = self.settings.key_of("max_body")
+        return RefusalError(413, "body", f"is over {self.settings.max_body:,} bytes. Raise {key}.")
+
+
+def _names_loopback(host: str) -> bool:
+    try:
+        return "@" not in host and is_loopback(urlsplit(f"//{host}").hostname or "")
+    except ValueError:
+        return False
+
+
+def _is_json(content_type: str) -> bool:
+    return content_type.partition(";")[0].strip().lower() == "application/json"
+
+
+def _not_json() -> RefusalError:
+    return RefusalError(415, "Content-Type", "should be application/json, as with `curl --json`.")
+
+
+async def _refuse(refusal: RefusalError, send: Send, receive: Receive, is_read: bool) -> None:
+    """Send the refusal. Unless the request `is_read` to its end, close the connection after it."""
+    body = refusal.body
+    headers = {"content-type": "application/json", "content-length": str(len(body))}
+    headers |= refusal.headers
+    if not is_read or refusal.status == 408:
+        headers["connection"] = "close"
+    raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
+    await send({"type": "http.response.start", "status": refusal.status, "headers": raw_headers})
+    await send({"type": "http.response.body", "body": body, "more_body": not is_read})
+    if not is_read:
+        # To close on a client that is still sending would lose the answer, so drop its bytes first.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                while (await receive()).get("more_body"):
+                    pass
+        await send({"type": "http.response.body", "body": b""})

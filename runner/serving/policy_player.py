@@ -1,0 +1,86 @@
+"""Answers requests with a stored policy, in one forward pass for all that arrive together."""
+
+import asyncio
+import logging
+from typing import Any, NamedTuple
+
+from runner.games.adapters.agent_column import MASK
+from runner.games.external.report import Report
+from runner.serving.refusal import RefusalError
+from runner.serving.values import to_json
+from runner.storage import policy_episodes
+from runner.storage.policy_episodes import PolicyEpisode
+from runner.storage.standalone import StandalonePolicy
+
+log = logging.getLogger(__name__)
+
+
+class Question(NamedTuple):
+    episode: PolicyEpisode
+    report: Report
+    answer: "asyncio.Future[dict[str, Any]]"
+
+
+class PolicyPlayer:
+    """The `Player` of `marl-serve`. Each episode has a memory of its own."""
+
+    def __init__(self, policy: StandalonePolicy) -> None:
+        self.policy = policy
+        self._groups = {agent: group for group in policy.spec.groups for agent in group.agents}
+        self._episodes: dict[str, PolicyEpisode] = {}
+        self._questions: list[Question] = []
+
+    def act(self, episode: str, report: Report) -> "asyncio.Future[dict[str, Any]]":
+        loop = asyncio.get_running_loop()
+        answer = loop.create_future()
+        if not report.acting:
+            answer.set_result({})
+            return answer
+        if episode not in self._episodes:
+            self._episodes[episode] = self.policy.new_episode()
+        if not self._questions:
+            loop.call_soon(self._answer_all)
+        self._questions.append(Question(self._episodes[episode], report, answer))
+        return answer
+
+    def end(self, episode: str, report: Report | None) -> None:
+        self._episodes.pop(episode, None)
+
+    def _answer_all(self) -> None:
+        questions, self._questions = self._questions, []
+        # A user's class plays one episode at a time, and may fail in one and not in the others.
+        batches = policy_episodes.batches([question.episode for question in questions])
+        for numbers in batches:
+            self._answer([questions[number] for number in numbers])
+
+    def _answer(self, questions: list[Question]) -> None:
+        reports = [question.report for question in questions]
+        try:
+            chosen = self.policy.act(
+                [self._observations(report) for report in reports],
+                [self._infos(report) for report in reports],
+                episodes=[question.episode for question in questions],
+            )
+        except Exception as error:
+            if len(questions) > 1:  # no memory has changed yet, so find the one that is at fault
+                for question in questions:
+                    self._answer([question])
+                return
+            log.exception("The policy has failed.")
+            problem = f"The policy has failed with {type(error).__name__}. The server says more."
+            questions[0].answer.set_exception(RefusalError(500, None, problem))
+            return
+        for question, actions in zip(questions, chosen, strict=True):
+            for agent, leaves in question.report.actions.items():
+                actions[agent] = self._groups[agent].actions.unflatten(leaves)
+            question.answer.set_result(to_json(actions))
+
+    def _observations(self, report: Report) -> dict[str, Any]:
+        return {
+            agent: self._groups[agent].observations.unflatten(report.observations[agent])
+            for agent in report.acting
+        }
+
+    @staticmethod
+    def _infos(report: Report) -> dict[str, Any]:
+        return {agent: {MASK: report.infos[agent][MASK]} for agent in report.masks}
