@@ -20,6 +20,7 @@ from tests.fakes.harness import (
 
 DRAWS = int(os.environ.get("CROSSINGS", 36))  # raise it to search further
 NEEDING_AN_ID = "custom", "gymnasium", "pettingzoo", "rllib", "openspiel", "vmas", "jaxmarl"
+NEEDING_AN_ID += ("external",)
 SLOW_TO_COMPILE = "smax", "overcooked", "hanabi"
 GAMES = [
     *(f"env={name}" for name in options("env") if name not in NEEDING_AN_ID + SLOW_TO_COMPILE),

@@ -16,6 +16,7 @@ COMMANDS = sorted(
         command.split(" #")[0].strip()
         for source in SOURCES
         for command in re.findall(r"^marl-run (.+)$", source.read_text().replace("\\\n", ""), re.M)
+        if "external" not in command  # it would wait for simulators: see flows/test_external.py
     }
 )
 

@@ -22,7 +22,7 @@ def parser() -> argparse.ArgumentParser:
     flags = Parser(
         prog="marl-serve",
         description="Play a stored policy over HTTP and JSON.",
-        epilog=f"If the environment variable {TOKEN_VARIABLE} is set, requests must bear that token.",
+        epilog=f"If the environment variable {TOKEN_VARIABLE} is set, requests need that token.",
         allow_abbrev=False,
     )
     add = flags.add_argument
@@ -124,3 +124,7 @@ def _within(kind: type, low: float, high: float) -> Callable[[str], float]:
         return value
 
     return number
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -22,7 +22,7 @@ from runner.engine.setup import Setup
 from runner.engine.testing import means_of
 from runner.flows.train_test import TrainTest, TrainTestParams
 from runner.parallel.watchdog import sign_of_life
-from runner.serving.episodes import Episodes
+from runner.serving.episodes import FINISHED, STOPPED, Episodes
 from runner.serving.inbox import Inbox, Request
 from runner.serving.reports import ReportReader
 from runner.serving.settings import Settings, listen
@@ -70,6 +70,13 @@ class ExternalTraining(TrainTest):
         if self.params.envs == 1:  # then no copy ever waits for another
             return
         for name, host in self.teams.items():
+            is_users_learner = host.traits.rollout is None and not host.recipe.is_built_in()
+            if host.traits.learns and is_users_learner and not self.setup.spec.turn_based:
+                log.warning(
+                    "Team %s must handle turns: a reward comes some ticks after its action, and "
+                    "view.acts is false until then. If it does not, set flow.envs=1.",
+                    name,
+                )
             if host.traits.concludes_ticks:
                 reason = "is written for HMP, and so takes each reward for that of its last action"
                 fix = "Set it to 1"
@@ -84,9 +91,9 @@ class ExternalTraining(TrainTest):
 
     def _agents_that_must_choose(self) -> dict[str, str]:
         return {
-            str(agent): f"cannot be reported: team {name} ({host.traits.label}) is on-policy, and "
-            "would learn from it as from its own choice. Leave it out, train a learner from "
-            "replay, such as dqn or sac, or record with team=random flow.record=true."
+            str(agent): f"cannot be reported: team {name} ({host.traits.label}) learns on-policy, "
+            "from its own choices alone. Leave it out, train a learner from replay, such as dqn or "
+            "sac, or record with team=random flow.record=true."
             for name, host in self.teams.items()
             if not host.traits.can_be_overruled
             for agent in host.spec.agents
@@ -120,9 +127,9 @@ class ExternalTraining(TrainTest):
             self.platform.abandon_restored(run.clock)
         try:
             super().run(run)
-            self.server.turn_away(410, "Training is over.")
+            self.server.turn_away(FINISHED)
         finally:
-            self.server.turn_away(503, "The run has stopped. It may be resumed.")
+            self.server.turn_away(STOPPED)
 
     def _flow_metrics(self) -> dict[str, float]:
         return {
@@ -249,6 +256,7 @@ class ExternalTraining(TrainTest):
     def _finish_test(self) -> ExternalTest:
         assert self.test is not None and self.tester is not None
         test, self.test = self.test, None
+        test.platform.send(test.clock)  # so that it leaves no request unanswered
         self.tester.info_names |= test.platform.episode_totals.info_names
         return test
 

@@ -13,6 +13,9 @@ from runner.serving.settings import Settings
 
 KEPT_ANSWERS = 32  # of each open episode, for repeated steps
 KEPT_ENDINGS = 10_000  # the latest episodes whose `end` can be repeated
+# What simulators are told when a run ends.
+FINISHED = 410, "Training is over."
+STOPPED = 503, "The run has stopped. It may be resumed."
 
 
 class Player(Protocol):

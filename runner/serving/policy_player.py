@@ -4,12 +4,12 @@ import asyncio
 import logging
 from typing import Any, NamedTuple
 
-from runner.games.adapters.agent_column import MASK
 from runner.games.external.report import Report
 from runner.serving.refusal import RefusalError
 from runner.serving.values import to_json
 from runner.storage import policy_episodes
 from runner.storage.policy_episodes import PolicyEpisode
+from runner.storage.raw_observations import AgentRow, Observed
 from runner.storage.standalone import StandalonePolicy
 
 log = logging.getLogger(__name__)
@@ -54,13 +54,9 @@ class PolicyPlayer:
             self._answer([questions[number] for number in numbers])
 
     def _answer(self, questions: list[Question]) -> None:
-        reports = [question.report for question in questions]
+        observed = [self._observed(question.report) for question in questions]
         try:
-            chosen = self.policy.act(
-                [self._observations(report) for report in reports],
-                [self._infos(report) for report in reports],
-                episodes=[question.episode for question in questions],
-            )
+            chosen = self.policy.act(observed, episodes=[each.episode for each in questions])
         except Exception as error:
             if len(questions) > 1:  # no memory has changed yet, so find the one that is at fault
                 for question in questions:
@@ -75,12 +71,11 @@ class PolicyPlayer:
                 actions[agent] = self._groups[agent].actions.unflatten(leaves)
             question.answer.set_result(to_json(actions))
 
-    def _observations(self, report: Report) -> dict[str, Any]:
-        return {
-            agent: self._groups[agent].observations.unflatten(report.observations[agent])
-            for agent in report.acting
-        }
-
-    @staticmethod
-    def _infos(report: Report) -> dict[str, Any]:
-        return {agent: {MASK: report.infos[agent][MASK]} for agent in report.masks}
+    def _observed(self, report: Report) -> Observed:
+        """As the policy's own reader would give it. The report has been checked already."""
+        rows = {}
+        for agent in report.acting:
+            all_legal = [True for leaf in self._groups[agent].actions.leaves if leaf.discrete]
+            legal: list[Any] = report.masks.get(agent, all_legal)
+            rows[agent] = AgentRow(report.observations[agent], legal, agent in report.masks)
+        return Observed(rows, {agent: agent for agent in rows})

@@ -1,6 +1,5 @@
 """Runs the application in uvicorn, in the calling thread or in one of its own."""
 
-import asyncio
 import logging
 import socket
 import threading
@@ -12,11 +11,11 @@ import uvicorn
 from runner.core.errors import RunError
 from runner.core.spec import Spec
 from runner.serving.app import make_app
-from runner.serving.episodes import Episodes
+from runner.serving.episodes import STOPPED, Episodes
 from runner.serving.settings import BACKLOG, url_of
 
-# After it closes, a server stays to tell simulators why: until it has told each that has an open
-# episode and none has asked for a moment, but not for long.
+# Once training is over, a server stays to say so: until it has told each simulator that has an
+# open episode and none has asked for a moment, but not for long.
 QUIET_SECONDS = 0.5
 LINGER_SECONDS = 5.0
 SHUTDOWN_SECONDS = 2
@@ -28,6 +27,7 @@ class Server(uvicorn.Server):
     def __init__(self, spec: Spec, episodes: Episodes, listener: socket.socket, title: str) -> None:
         config = uvicorn.Config(
             make_app(spec, episodes, title),
+            loop="asyncio",
             http="httptools",
             ws="none",
             lifespan="off",
@@ -60,14 +60,14 @@ class Server(uvicorn.Server):
         if self._thread is not None and not self._thread.is_alive():
             raise RunError(f"The server at {self.url} has stopped. Its error is above.")
 
-    def turn_away(self, status: int, reason: str) -> None:
-        """From any thread: give every request this refusal, and soon stop. The first call counts."""
+    def turn_away(self, refusal: tuple[int, str]) -> None:
+        """From any thread: refuse all requests so, and soon stop. Only the first call counts."""
         if self._closing is None:
             self._closed_at = time.monotonic()
-            self._closing = status, reason
+            self._closing = refusal
 
     def close(self) -> None:
-        self.turn_away(503, "The run has stopped. It may be resumed.")
+        self.turn_away(STOPPED)
         if self._thread is not None:
             self._thread.join(LINGER_SECONDS + 2 * SHUTDOWN_SECONDS)
         self.listener.close()
@@ -80,7 +80,8 @@ class Server(uvicorn.Server):
             return await super().on_tick(counter)
         if episodes.closing is None:
             episodes.close(*self._closing)
-            await asyncio.sleep(0)
+        if self._closing is STOPPED:  # a client that finds no server does the same: it tries again
+            return True
         now = time.monotonic()
         is_quiet = not episodes.open and now - episodes.refused_at >= QUIET_SECONDS
         return is_quiet or now - self._closed_at >= LINGER_SECONDS

@@ -245,7 +245,7 @@ def test_the_fault_of_a_wrong_game_is_named(fault):
     "option",
     sorted(
         set(options("env"))
-        - {"custom", "gymnasium", "pettingzoo", "rllib", "openspiel", "vmas", "jaxmarl"}
+        - {"custom", "external", "gymnasium", "pettingzoo", "rllib", "openspiel", "vmas", "jaxmarl"}
     ),
 )
 @pytest.mark.make_test("two_step")

@@ -17,6 +17,8 @@ NEEDS = {
     "team=ilqr": "env=linear",
     "flow=distributed": "flow.actors=0",
     "team=bc": "team.learn=false",
+    "env=external": "env.observation_space={type:Box,shape:[1]} "
+    "env.action_space={type:Discrete,n:2} env.port=0",
     "team=scripted": "env=courier",
     "team=custom": "team.algorithm=runner.algorithms.scripted:Random",
     "team=on_policy": "team.algorithm=tests.fakes.learners:TeamReinforce",
