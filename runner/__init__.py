@@ -78,15 +78,21 @@ def run(*overrides: str, config_dir: str | Path | None = None) -> Result:
 
 
 def load_policy(
-    path: str | Path, team: str | None = None, pick: str = "last", seed: int = 0
+    path: str | Path,
+    team: str | None = None,
+    pick: str = "last",
+    seed: int = 0,
+    *,
+    strict: bool = False,
 ) -> Any:
     """A stored policy with `act(observations, infos=None)` and `reset()`, for raw observations.
 
     `path` is a policy file, or a run folder, where `team` and `pick` choose among its policies.
+    With `strict`, an id that is not of its agents is an error. See docs/deploying.md for the rest.
     """
     from runner.storage.standalone import StandalonePolicy  # deferred, to keep the import fast
 
-    return StandalonePolicy(path, team, pick, seed)
+    return StandalonePolicy(path, team, pick, seed, strict)
 
 
 def load_recording(path: str | Path, team: str | None = None) -> Iterator[Episode]:

@@ -102,11 +102,11 @@ class Mixture:
             self._sample_member_per_episode(view.first)
         playing = np.unique(self.drawn).tolist()
         if len(playing) == 1:
-            return self._team(playing[0]).act(view)
+            return self.member_team(playing[0]).act(view)
         spec = self.context.spec
         actions = self._blank_actions
         for index in playing:
-            team = self._team(index)
+            team = self.member_team(index)
             copies = self.drawn == index
             member_view = _restrict(view, copies)
             if not some(member_view.acts) and isinstance(team, PolicyTeam) and not team.remembers:
@@ -136,7 +136,7 @@ class Mixture:
         self.members = _members(mixture)
         self.probabilities = weights[PROBABILITIES_KEY]
         for index in range(len(self.members)):  # fail early if a member cannot be built
-            self._team(index)
+            self.member_team(index)
 
     def state_dict(self) -> dict[str, Any]:
         teams = {index: Captured(capture(team)) for index, team in self._teams.items()}
@@ -146,7 +146,7 @@ class Mixture:
         self.drawn = state["drawn"]
         self.probabilities = state["probabilities"]
         for index, captured in state["teams"].items():
-            restore(self._team(index), captured.node, [])
+            restore(self.member_team(index), captured.node, [])
 
     def _sample_member_per_episode(self, copies: Array) -> None:
         """Sample a new member for each copy where `copies[E]` is set."""
@@ -154,7 +154,7 @@ class Mixture:
         thresholds = cumulative[-1] * self.context.rng.random(np.count_nonzero(copies))
         self.drawn[copies] = cumulative.searchsorted(thresholds, "right")
 
-    def _team(self, index: int) -> Any:
+    def member_team(self, index: int) -> Any:
         """The team that plays a member, which is built on first use."""
         if index not in self._teams:
             bit_generator = self.context.rng.bit_generator

@@ -20,24 +20,24 @@ from runner.core.view import View
 from runner.state.migrations import with_inherited_keys
 
 
-@stored("policy_team", memory="_memory")
+@stored("policy_team", memory="memory")
 class PolicyTeam:
     """Wraps a policy as a team, by keeping its recurrent state and its random generator."""
 
     def __init__(self, context: Context, policy: Policy) -> None:
         self.context = context
         self._policy = policy
-        self._memory: Tree = None
+        self.memory: Tree = None
 
     def act(self, view: View) -> Tree:
         context = self.context
-        actions, self._memory = self._policy.act(view, self._memory, context.rng, context.mode)
+        actions, self.memory = self._policy.act(view, self.memory, context.rng, context.mode)
         return actions
 
     @property
     def remembers(self) -> bool:
         """Whether it may be recurrent, and so must see the ticks on which it does not act."""
-        return self._memory is not None or bool(getattr(self._policy, "remembers", True))
+        return self.memory is not None or bool(getattr(self._policy, "remembers", True))
 
     def policy(self) -> Policy:
         return self._policy

@@ -1,97 +1,128 @@
-"""A stored policy that plays one copy of a game from its raw observations."""
+"""A stored policy that plays from a game's raw observations, in one episode or in many."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from runner.algorithms.scripted import Scripted
+from runner.config.imports import resolve
 from runner.core.context import Context
 from runner.core.errors import InputError, suggest
-from runner.core.padded import outermost
 from runner.core.spec import Spec
 from runner.core.stored import stored
 from runner.core.view import View
-from runner.games.adapters.agent_column import (
-    MASK,
-    OBSERVATION_KEYS,
-    AgentColumn,
-    find_entry,
-    seat_arrays,
-)
-from runner.storage.policies import find_policy
+from runner.games.adapters.agent_column import MASK
+from runner.populations.mixture import flatten_mixture
+from runner.state.snapshot import Snapshot
+from runner.storage import policy_episodes
+from runner.storage.policies import StoredPolicy, find_policy
+from runner.storage.policy_episodes import PolicyEpisode
+from runner.storage.raw_observations import ObservationError, ObservationReader, Observed
+
+Episodes = Sequence[PolicyEpisode] | None
 
 
 @stored("loaded_policy", team="_team", first="_first")
 class StandalonePolicy:
-    """The policy that `runner.load_policy` returns. `agents` are its team's ids, as strings."""
+    """The policy that `runner.load_policy` returns. `agents` are its team's ids, as strings.
 
-    def __init__(self, path: str | Path, team: str | None, pick: str, seed: int) -> None:
-        folder = Path(path, "policies")
-        teams = sorted(entry.name for entry in folder.iterdir()) if folder.is_dir() else []
-        if team is None and len(teams) > 1:
-            raise InputError(
-                f"{path} has several teams, so give one as `team`. {suggest('', teams)}"
-            )
-        snapshot, origin = find_policy(str(path), team, pick, "path")
-        agents = [agent for group in snapshot.groups for agent in group["agents"]]
-        if set(agents) == set(origin["agents"]):  # a shared pool's member may be another seat's
-            agents = origin["agents"]  # in the game's order
-        self.spec = Spec.rebuild(agents, snapshot.groups, masked=True)
+    It plays one episode of its own, which `reset` ends. With `episodes`, a method plays those
+    instead: `observations` and `infos` are then lists with an entry for each, as is the result.
+    """
+
+    def __init__(
+        self, path: str | Path, team: str | None, pick: str, seed: int, strict: bool = False
+    ) -> None:
+        self._stored = snapshot, origin = find_teams_policy(path, team, pick)
+        self.spec = spec_of(self._stored)
         self.agents = list(self.spec.agents)
-        self._seats = {agent: AgentColumn(self.spec, agent, None) for agent in self.agents}
-        self._obs, self._legal = seat_arrays(self.spec, self._seats, 1)
+        self.reader = ObservationReader(self.spec, strict)
         rng = np.random.default_rng(seed)
-        context = Context(origin["team"], self.spec, 1, rng, test_mode=snapshot.test_mode)
-        self._team = snapshot.restore(context)
-        self._first = True
+        self._context = Context(origin["team"], self.spec, 1, rng, test_mode=snapshot.test_mode)
+        self._team = restore_outside_game(snapshot, self._context)
+        self._episode = PolicyEpisode(self._team, self._context)
         # The agents for which a missing mask is worth a warning. There is only ever one.
         self._expects_mask = {self.agents[column] for column in snapshot.masked_agents}
 
+    @property
+    def _first(self) -> bool:
+        return self._episode.first
+
+    @_first.setter
+    def _first(self, first: bool) -> None:
+        self._episode.first = first
+
     def reset(self) -> None:
-        """Begin a new episode, with empty memory."""
+        """Begin its own episode anew, with empty memory."""
         self._first = True
 
-    def act(self, observations: Any, infos: Any = None) -> Any:
+    def new_episode(self) -> PolicyEpisode:
+        """One more episode, with empty memory. To end it and free its memory, just drop it."""
+        team = policy_episodes.team_for_episode(self._team, self._stored.snapshot, self._context)
+        return PolicyEpisode(team, self._context)
+
+    def act(self, observations: Any, infos: Any = None, *, episodes: Episodes = None) -> Any:
         """Actions by agent, for those of its agents that are in `observations`.
 
         A team of one also takes a bare observation and info, and then gives a bare action.
         """
-        acting = []
-        if isinstance(observations, Mapping):
-            acting = [agent for agent in observations if str(agent) in self._seats]
-        if not acting and len(self.agents) == 1:
-            (agent,) = self.agents
-            return self._act([agent], {agent: observations}, {agent: infos})[agent]
-        if not acting:
-            raise InputError(f"Give the observations in a dict, by agent: {self.agents}.")
-        return self._act(acting, observations, infos or {})
+        playing, observed = self._read(observations, infos, episodes)
+        results = {}
+        for numbers, batch, shown, view in self._batches(playing, observed):
+            actions = self.reader.actions(policy_episodes.act(batch, view), shown)
+            results.update(zip(numbers, actions, strict=True))
+            for episode, now in zip(batch, shown, strict=True):
+                episode.first = False
+                episode.latest |= now.rows
+        return _in_order(results, episodes)
 
     __call__ = act
 
-    def _act(self, acting: list[Any], observations: Any, infos: Any) -> dict[Any, Any]:
-        acts = np.zeros((1, len(self.agents)), bool)
-        for agent in acting:
-            seat = self._seats[str(agent)]
-            obs = observations[agent]
-            seat.unwrap = _observation_key(seat, obs)
-            info = infos.get(agent)
-            seat.show(0, obs, info)
-            if str(agent) in self._expects_mask and find_entry(MASK, obs, info) is None:
-                self._warn_of_missing_mask(agent)
-            acts[0, seat.column] = True
-        view = View(
-            obs=self.spec.join(self._obs),
-            acts=acts,
-            alive=acts,
-            legal=self.spec.join(self._legal),
-            first=np.array([self._first]),
-            test=True,
-        )
-        actions = self.spec.flat_actions(self._team.act(view))
-        self._first = False
-        return {agent: self._seats[str(agent)].action(actions[str(agent)], 0) for agent in acting}
+    def _read(
+        self, observations: Any, infos: Any, episodes: Episodes
+    ) -> tuple[list[PolicyEpisode], list[Observed]]:
+        """The episodes and their checked observations. A fault in any leaves all as they were."""
+        if episodes is None:
+            playing, observed = [self._episode], [self.reader.read(observations, infos)]
+        else:
+            playing, observed = self._checked_episodes(episodes), []
+            observations = _one_for_each(playing, observations, "observations")
+            infos = [None] * len(playing) if infos is None else infos
+            for number, info in enumerate(_one_for_each(playing, infos, "infos")):
+                try:
+                    observed.append(self.reader.read(observations[number], info))
+                except ObservationError as error:
+                    raise ObservationError(error.field, f"episodes[{number}]: {error}") from None
+        for now in observed:
+            for agent, row in now.rows.items():
+                if agent in self._expects_mask and not row.has_mask:
+                    self._warn_of_missing_mask(agent)
+        return playing, observed
+
+    def _checked_episodes(self, episodes: Any) -> list[PolicyEpisode]:
+        if isinstance(episodes, PolicyEpisode):
+            raise InputError("Give `episodes` as a list, and the observations as a list too.")
+        episodes = list(episodes)
+        for number, episode in enumerate(episodes):
+            if not (isinstance(episode, PolicyEpisode) and episode.context is self._context):
+                raise InputError(f"episodes[{number}] is not from this policy's new_episode().")
+        if len(set(episodes)) < len(episodes):
+            raise InputError("An episode is twice in `episodes`. Give each step a call of its own.")
+        return episodes
+
+    def _batches(
+        self, episodes: list[PolicyEpisode], observed: list[Observed]
+    ) -> Iterator[tuple[list[int], list[PolicyEpisode], list[Observed], View]]:
+        """For each forward pass: its episodes' numbers, those, their observations, and the view."""
+        for numbers in policy_episodes.batches(episodes):
+            batch = [episodes[number] for number in numbers]
+            shown = [observed[number] for number in numbers]
+            first = np.array([episode.first for episode in batch])
+            view = self.reader.view(shown, [episode.latest for episode in batch], first)
+            yield numbers, batch, shown, view
 
     def _warn_of_missing_mask(self, agent: Any) -> None:
         self._expects_mask = set()
@@ -103,12 +134,52 @@ class StandalonePolicy:
         )
 
 
-def _observation_key(seat: AgentColumn, obs: Any) -> str | None:
-    """The key of the observation itself, if `obs` wraps it in a dict, as beside an action mask."""
-    if not isinstance(obs, Mapping):
-        return None
-    space = outermost(seat.seen.space)
-    expected_keys = getattr(space, "spaces", [0])  # a plain space matches no named key
-    if set(expected_keys) <= set(obs):
-        return None
-    return next((key for key in OBSERVATION_KEYS if key in obs), None)
+def find_teams_policy(
+    path: str | Path, team: str | None, pick: str, key: str = "path", team_key: str = "`team`"
+) -> StoredPolicy:
+    """As `find_policy`, but a run of several teams needs `team`. The keys are for messages."""
+    folder = Path(path, "policies").expanduser()
+    teams = sorted(entry.name for entry in folder.iterdir()) if folder.is_dir() else []
+    if team is None and len(teams) > 1:
+        raise InputError(
+            f"{path} has several teams, so give one as {team_key}. {suggest('', teams)}"
+        )
+    return find_policy(str(path), team, pick, key)
+
+
+def spec_of(policy: StoredPolicy) -> Spec:
+    """The spec of its team, whose ids are strings."""
+    snapshot, origin = policy
+    agents = [agent for group in snapshot.groups for agent in group["agents"]]
+    if set(agents) == set(origin["agents"]):  # a shared pool's member may be another seat's
+        agents = origin["agents"]  # in the game's order
+    return Spec.rebuild(agents, snapshot.groups, masked=True)
+
+
+def restore_outside_game(snapshot: Snapshot, context: Context) -> Any:
+    """The team of a snapshot, where there is no game."""
+    for _, member in flatten_mixture(snapshot):
+        if resolve(member.algorithm, f"{snapshot.source}: algorithm") is Scripted:
+            raise InputError(
+                f"{snapshot.source} plays by its game's script, which is a part of the game and "
+                "not of the file. Play it in a run, with team=saved, or record it and clone it "
+                "with team=bc."
+            )
+    return snapshot.restore(context)
+
+
+def _one_for_each(episodes: list[PolicyEpisode], values: Any, field: str) -> Any:
+    is_list = isinstance(values, list | tuple) or getattr(values, "ndim", 0) > 0
+    if not is_list or len(values) != len(episodes):
+        found = f"there are {len(values)}" if is_list else f"they are a {type(values).__name__}"
+        raise ObservationError(
+            field,
+            f"Give the {field} as a list, with one for each of {len(episodes)} episodes, "
+            f"but {found}.",
+        )
+    return values
+
+
+def _in_order(results: dict[int, Any], episodes: Episodes) -> Any:
+    """The result of the policy's own episode, or a list of those of `episodes`."""
+    return results[0] if episodes is None else [results[number] for number in range(len(results))]

@@ -48,7 +48,7 @@ class AgentColumn:
         self._obs_label = f"observation{{part}} of {agent!r}"
         self._has_masks = False
         self._is_single_discrete = isinstance(self.actions.space, spaces.Discrete)
-        self._read_mask = MaskReader(self.actions)
+        self.read_mask = MaskReader(self.actions)
         self.unwrap: str | None = None  # the entry that is the observation proper
         self.state_space: Space | None = None
         space = declared.observation_spaces[agent]
@@ -107,7 +107,7 @@ class AgentColumn:
         if not self._has_masks:  # every action is still legal
             return
         try:
-            parts = self._read_mask(mask) if self._legal else []
+            parts = self.read_mask(mask) if self._legal else []
         except ValueError as error:
             raise RunError(
                 f"The game's action mask for {self.agent!r} does not fit its action space "
