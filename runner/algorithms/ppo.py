@@ -169,11 +169,9 @@ class PPO(OnPolicy):
     @torch.no_grad()
     def _with_advantages(self, rollout: Batch) -> Batch:
         normalizer = self.critic.value_normalizer(rollout)
-        value = normalizer.denormalize(self.critic(rollout))
-        # Most decisions lead to another one of the rollout, whose value is already known.
-        next_value = value[rollout.successor]
-        (last,) = (rollout.successor < 0).nonzero()
-        next_value[last] = normalizer.denormalize(self.critic(rollout.next.select(last)))
+        normalized = self.critic(rollout)
+        value = normalizer.denormalize(normalized)
+        next_value = normalizer.denormalize(self.next_values(rollout, normalized, self.critic))
 
         advantage = shaped_like(value, self.advantages(rollout, value, next_value), "advantages")
         target = shaped_like(value, self.value_targets(rollout, value, next_value), "value_targets")

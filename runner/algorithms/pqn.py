@@ -59,10 +59,7 @@ class PQN(ValueBased, OnPolicy):
         Where the rollout ends, G[t + 1] is that maximum too.
         """
         value = self._greedy_value(rollout)
-        # Most decisions lead to another one of the rollout, whose value is already known.
-        next_value = value[rollout.successor]
-        (last,) = (rollout.successor < 0).nonzero()
-        next_value[last] = self._greedy_value(rollout.next.select(last))
+        next_value = self.next_values(rollout, value, self._greedy_value)
         q_lambda = self.params.q_lambda(self.clock)
         return td_lambda(
             rollout.reward, rollout.discount, value, next_value, rollout.successor, q_lambda

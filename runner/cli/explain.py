@@ -102,7 +102,8 @@ def _unknown_key(key: str, override: str, merged: DictConfig) -> str:
     closest = nearest(name, known)
     if closest == name:
         return f"{'.'.join([*path, name])} is a single value, and has no keys under it."
-    if closest:
+    is_team = not path and name in COLOURS  # a short name is near to many
+    if closest and not is_team:
         return f"there is no such key. Did you mean {'.'.join([*path, closest])}?"
     if not path and "." in key:
         return (

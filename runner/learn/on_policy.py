@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -16,8 +16,9 @@ from runner.config.ranges import Count, Positive
 from runner.core.clock import Clock
 from runner.core.protocols import Decisions, Metrics
 from runner.core.stored import stored
-from runner.core.trees import gather
+from runner.core.trees import Array, gather
 from runner.data.sequences import longest_first, pack, split
+from runner.data.team_ledgers import JointObservation
 from runner.data.trajectories import concatenate, successors
 from runner.learn.batch import Batch, by_group, each_group, shaped_like
 from runner.learn.decision_batches import decision_batch
@@ -137,6 +138,18 @@ class OnPolicy(LearningTeam):
             chosen = np.sort(replicas.share(chosen))  # rows in order are gathered faster
             yield rollout.select(*pack(longest_first(sequences[:, chosen])))
 
+    def next_values(
+        self, rollout: Batch, value: Tensor, value_of: Callable[[Batch], Tensor]
+    ) -> Tensor:
+        """`value_of(rollout.next)`, given that `value` is `value_of(rollout)`.
+
+        Most decisions lead to another one of the rollout, whose value is already known.
+        """
+        next_value = value[rollout.successor]
+        (last,) = (rollout.successor < 0).nonzero()
+        next_value[last] = value_of(rollout.next.select(last))
+        return next_value
+
     def add(self, decisions: Sequence[Decisions | None], ticks: float) -> None:
         if self.buffer.add(decisions, ticks) and not self._has_dropped:
             self._has_dropped = True
@@ -181,6 +194,8 @@ class OnPolicy(LearningTeam):
     def _rollout(self, ledger: int, decisions: Decisions) -> Batch:
         decisions = decisions._replace(reward=decisions.reward / self.reward_unit)
         successor = successors(decisions.lane, decisions.ends)
+        if isinstance(decisions.seen, JointObservation):
+            successor = _cut_at_truncations(decisions, successor)
         sizes: list[int] = []
         if self.params.recurrent:  # the rows go into the order of packed sequences
             order, sizes = pack(longest_first(split(successor, self._sequence_length)))
@@ -202,3 +217,11 @@ class OnPolicy(LearningTeam):
         log_prob = rollout.join([policy.log_prob(action) for policy, action in pairs])
         ratio = torch.where(rollout.acts, log_prob - rollout.log_prob, 0).exp()
         return rollout.with_fields(log_prob=log_prob, behaviour_ratio=ratio)
+
+
+def _cut_at_truncations(joint: Decisions, successor: Array) -> Array:
+    """End a team's trajectory where one agent is truncated, so that its value is bootstrapped."""
+    was_to_act = np.concatenate([group.acts for group in joint.next.groups], axis=1)
+    acts = np.concatenate([group.acts for group in joint.seen.groups], axis=1)
+    is_cut = (was_to_act & ~acts[successor]).any(1)
+    return np.where(is_cut, -1, successor)

@@ -16,7 +16,8 @@ from runner.core.actions import ActionCodec
 from runner.nets.kernels.categorical import Categoricals
 from runner.nets.kernels.seam import has_kernel, may_replace, suits_kernels
 
-# The logit or value of an illegal choice. It is finite, so that 0 * log(0) is 0 rather than NaN.
+# The logit or value of an illegal choice, or of an empty slot in a set of entities. It is finite,
+# so that 0 * log(0) is 0 and an empty set has a softmax, rather than NaN.
 MASKED = -1e30
 
 

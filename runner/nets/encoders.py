@@ -15,13 +15,13 @@ from torch import Tensor, nn
 from runner.config.ranges import Few, Width
 from runner.core.entity_sets import EntitySet, only_padded
 from runner.core.errors import ParamError
+from runner.nets.distribution import MASKED
 from runner.nets.entity_inputs import Packing, Slots
 from runner.nets.layers import Activation, activation_named
 
 EncoderName: TypeAlias = Literal["auto", "none", "deep_sets", "attention", "concentration", "gnn"]
 
 HEADS = 4
-ABSENT = -1e30  # the score of an empty slot. With -inf, an empty set's softmax would be NaN
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class Concentration(SetEncoder):
         scores = (self.query(own)[:, None] * self.key(embedded)).sum(2, keepdim=True)
         scores = scores / math.sqrt(own.shape[1])
 
-        ranking = scores.masked_fill(~present, ABSENT).argsort(dim=1, descending=True, stable=True)
+        ranking = scores.masked_fill(~present, MASKED).argsort(dim=1, descending=True, stable=True)
         best = (embedded * present).take_along_dim(ranking[:, : self.top_k], 1)
         best = nn.functional.pad(best, (0, 0, 0, self.top_k - best.shape[1]))  # zeros, if too few
         concentration = self.concentrate(torch.cat([own, best.flatten(1)], 1))
@@ -274,7 +274,7 @@ def _mean(values: Tensor, present: Tensor) -> Tensor:
 
 def _softmax(scores: Tensor, present: Tensor) -> Tensor:
     """Over the present slots, along axis 1. All weights of an empty set are 0."""
-    return scores.masked_fill(~present, ABSENT).softmax(1) * present
+    return scores.masked_fill(~present, MASKED).softmax(1) * present
 
 
 def _linear(inputs: int, outputs: int) -> nn.Linear:

@@ -9,7 +9,7 @@ import torch
 import runner
 from runner.learn import each_group
 from tests.fakes.actors import run_actors_locally
-from tests.fakes.batches import constant_outputs
+from tests.fakes.batches import constant_outputs, rollout_of
 from tests.fakes.harness import (
     BRIEF,
     ROOT,
@@ -67,10 +67,6 @@ def untrained(learner, keys):
     waits = "team.rollout=99" if learner == "ippo" else "team.warmup=999 team.epsilon=0"
     line = f"{ABSENCES} team={learner} {waits} team.normalize=none {keys}"
     return train(f"{line} {BRIEF} flow.test_episodes=0")["red"]
-
-
-def rollout_of(team):
-    return team._rollout(0, team.buffer.take()[0])
 
 
 def log_probs(team, batch):

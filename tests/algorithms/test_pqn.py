@@ -5,8 +5,8 @@ from gymnasium import spaces
 
 from runner.algorithms import PQN
 from runner.learn import OnPolicy, ValueBased
-from tests.fakes.batches import constant_outputs, decisions
-from tests.fakes.harness import BRIEF, built, eager, refusal, run, zoo
+from tests.fakes.batches import constant_outputs, decisions, rollout_of
+from tests.fakes.harness import BRIEF, built, eager, refusal, run, train, zoo
 
 
 @pytest.mark.parametrize(
@@ -25,6 +25,17 @@ def test_the_target_mixes_the_next_return_with_the_best_legal_value(q_lambda, ex
     rollout.successor = np.array([1, -1, -1])
     with torch.no_grad():
         assert team.target(rollout).tolist() == expected
+
+
+def test_an_agent_that_is_truncated_before_its_teammate_is_bootstrapped():
+    game = zoo("Mortals", lives=[1, 3], flags="truncate")
+    keys = "team.rollout=99 team.gamma=0.5 team.q_lambda=1 team.normalize_rewards=false"
+    line = f"{game} team=pqn team.mixer=vdn {keys}"
+    team = train(f"{line} {BRIEF} flow.envs=1 flow.steps=3 flow.test_episodes=0")["red"]
+    constant_outputs(team.actors[0].network, [8.0] * team.groups[0].actions.width)
+    rollout = rollout_of(team).as_team()
+    with torch.no_grad():
+        assert team.target(rollout)[0] == rollout.reward[0] + 0.5 * (8 + 8)
 
 
 def test_with_the_qmix_mixer_it_solves_the_two_step_game():

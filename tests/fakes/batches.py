@@ -30,3 +30,7 @@ def decisions(rows, reward=0, discount=0, discrete=None, next_legal=None, state=
 def constant_outputs(network, outputs):
     network.head.weight.data.zero_()
     network.head.bias.data[:] = torch.tensor(outputs)
+
+
+def rollout_of(team):
+    return team._rollout(0, team.buffer.take()[0])

@@ -134,7 +134,10 @@ def killed(line):
 
 
 def compose(line):
-    return yaml.safe_load(run(f"{line} --cfg job --resolve").out)
+    """Not through `run`, which searches the folder: during collection, the whole checkout."""
+    with redirect_stdout(io.StringIO()) as out:
+        assert main(shlex.split(f"{line} --cfg job --resolve")) == 0
+    return yaml.load(out.getvalue(), yaml.CSafeLoader)
 
 
 def train(line):
