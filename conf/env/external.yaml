@@ -1,6 +1,6 @@
 # Simulators in other processes, which connect over HTTP. See docs/external.md.
 game: runner.games.external.game->External
-agents: [agent]         # the agents' ids, or {ID: {observation_space: SPACE, action_space: SPACE}}
+agents: null            # ids, or {ID: {observation_space: SPACE, action_space: SPACE}}; null: [agent]
 observation_space: null # of each agent that has none of its own, such as {type: Box, shape: [4]}
 action_space: null      # likewise, such as {type: Discrete, n: 2}
 state_space: null       # of the global state, which central critics see; null: there is none

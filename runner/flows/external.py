@@ -119,12 +119,12 @@ class ExternalTraining(TrainTest):
 
     def run(self, run: Run) -> None:
         self._had_ended = self.ended
-        self.server.serve_in_thread()
         if not self.ended:
             run.summary_extras["url"] = self.server.url
             run.summarize("running")
             run.terminal.say(f"Waiting for simulators at {self.server.url}")
             self.platform.abandon_restored(run.clock)
+        self.server.serve_in_thread()
         try:
             super().run(run)
             self.server.turn_away(FINISHED)

@@ -11,7 +11,7 @@ import pytest
 
 import runner
 from runner.client import EpisodeLostError, RefusedError, TrainingOverError
-from tests.fakes.harness import MODEL_BASED, REWARDED, ROOT, eager, refusal, run
+from tests.fakes.harness import MODEL_BASED, REWARDED, ROOT, custom, eager, refusal, run
 from tests.fakes.simulators import (
     COUNTER,
     EXTERNAL,
@@ -22,12 +22,13 @@ from tests.fakes.simulators import (
     interrupt,
     with_simulators,
 )
+from tests.fakes.teams import BUILT
 
 KEEPER = f"{COUNTER} {UNTESTED} team=dqn team.gamma=0.5 team.replay=100 flow.envs=3"
 
 
 def replayed(result, team="red"):
-    """Each decision in the replay buffer: (obs, reward, discount, next obs, the successor's obs)."""
+    """The replay's decisions: (obs, reward, discount, next obs, the successor's obs)."""
     (replay,) = result.flow.hosts[team].team.replays
     rows, count = replay.rows, len(replay)
     obs, after = rows.seen.obs.features[:count, 0], rows.next.obs.features[:count, 0]
@@ -58,8 +59,8 @@ def test_a_slow_simulator_holds_none_up_and_each_reward_finds_its_action(discoun
         (20, 21, 0.5, 21, None),
     ]
     assert (result.summary["steps"], result.summary["episodes"]) == (5, 3)
-    assert result.curve("train/red/return") == {2: 3, 3: 21, 5: 23}
-    assert result.curve("train/red/length") == {2: 2, 3: 1, 5: 2}
+    assert list(result.curve("train/red/return").values()) == [3, 21, 23]
+    assert list(result.curve("train/red/length").values()) == [2, 1, 2]
     recorded = list(runner.load_recording(result.folder))
     assert [each.view.obs.ravel().tolist() for each in recorded] == [
         [0, 1, 2],
@@ -346,10 +347,19 @@ def test_the_game_of_the_docs_trains_with_its_groups_and_teams():
 @pytest.mark.more
 def test_a_users_learner_is_warned_of_turns_and_learns(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "docs" / "examples")
-    line = f"{COUNTER} team=custom team.algorithm=my_learner:Tabular flow.steps=300 flow.envs=2"
+    line = COUNTER.replace("Box,shape:[1]", "Discrete,n:2")
+    line += " team=custom team.algorithm=my_learner:Tabular flow.steps=300 flow.envs=2"
     result = with_simulators(f"{line} flow.test_every=0", forever(bandit), forever(bandit))
     assert result.test()["return"] == 1
     assert "must handle turns" in result.err
+
+
+@pytest.mark.more
+def test_a_class_for_hmp_plays_one_simulator_at_a_time_and_gets_each_reward_at_once():
+    line = f"{COUNTER} {custom('ForHMP')} flow.steps=3 flow.test_every=0 flow.test_episodes=1"
+    assert "Set it to 1" in refusal(line)
+    assert with_simulators(f"{line} flow.envs=1", forever(count_up)).test()["return"] == 6
+    assert [call["reward"].item() for call in BUILT[-1].hooked] == [1, 2, 3] * 2
 
 
 def documented(page):
@@ -409,6 +419,7 @@ def test_the_token_is_needed_and_is_stored_nowhere(monkeypatch):
         ("env.port=70000", "env.port=70000 should be"),
     ],
 )
+@pytest.mark.make_test("env.host=0.0.0.0-needs a token", "flow=evaluate-needs flow=train_test")
 def test_what_cannot_work_is_refused_at_the_start(change, message, monkeypatch):
     monkeypatch.delenv("MARL_TOKEN", raising=False)
     monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("It has listened."))

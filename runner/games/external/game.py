@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
-from annotated_types import Ge, Le, MaxLen, MinLen
+from annotated_types import Ge, Le
 
 from runner.config.params import Section, build
 from runner.config.ranges import Count, Positive
@@ -20,13 +20,14 @@ from runner.games.external.plain_spaces import read_space
 from runner.games.external.report import Report
 
 MAX_AGENTS = 10_000
+LONE_AGENT = "agent"  # the id under `env.agents=null`
 
 
 @dataclass(frozen=True)
 class ExternalParams:
     """The keys of conf/env/external.yaml."""
 
-    agents: Annotated[list[str] | dict[str, dict[str, Any] | None], MinLen(1), MaxLen(MAX_AGENTS)]
+    agents: list[str] | dict[str, dict[str, Any] | None] | None
     observation_space: Any
     action_space: Any
     state_space: Any
@@ -37,6 +38,10 @@ class ExternalParams:
     idle_timeout: Positive
 
     def __post_init__(self) -> None:
+        if self.agents is None:
+            return
+        if not 1 <= len(self.agents) <= MAX_AGENTS:
+            raise ParamError("agents", f"should have from 1 to {MAX_AGENTS:,} ids")
         if len(set(self.agents)) < len(self.agents):
             raise ParamError("agents", "has an id twice. Give each agent its own")
 
@@ -161,7 +166,8 @@ def _write(arrays: list[Array], row: int, values: list[Any]) -> None:
 
 
 def _spec(params: ExternalParams) -> Spec:
-    entries = params.agents if isinstance(params.agents, dict) else dict.fromkeys(params.agents)
+    agents = params.agents or [LONE_AGENT]
+    entries = agents if isinstance(agents, dict) else dict.fromkeys(agents)
     own = {
         agent: build(AgentSpaces, Section(f"env.agents.{agent}", entry or {}))
         for agent, entry in entries.items()
