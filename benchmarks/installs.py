@@ -31,6 +31,8 @@ COMMANDS = (
     "marl-report run --out report",
 )
 WITH_EXTRAS = (
+    "marl-serve --help",
+    "python -c 'import runner.serving.server'",
     f"marl-run -m env=kuhn,foraging hydra/launcher=joblib {SHORT}",
     f"marl-run -m env=matrix team=ippo team.lr=interval(1e-4,1e-2) {SHORT} hydra/sweeper=optuna "
     "hydra.sweeper.n_trials=2 hydra.sweeper.storage=sqlite:///study.db hydra.sweeper.study_name=a",

@@ -18,7 +18,7 @@ import pytest
 import yaml
 
 import runner
-from runner import algorithms, learn, nets
+from runner import algorithms, client, learn, nets
 from runner.cli import arguments, report, serve
 from runner.config.options import GameOptions, TeamOptions
 from runner.storage.standalone import StandalonePolicy
@@ -83,6 +83,8 @@ def surface():
     for name in runner.__all__:
         yield from exported(f"runner.{name}", getattr(runner, name))
     yield from toolkit()
+    for name in client.__all__:
+        yield from exported(f"runner.client.{name}", getattr(client, name))
     yield from (f"runner.load_policy().{name}" for name in vars(StandalonePolicy) if name[0] != "_")
     for parser in (arguments.parser(), report.parser(), serve.parser()):
         yield from (f"{parser.prog} {flag}" for flag in parser._option_string_actions)

@@ -47,7 +47,7 @@ def help_text(loader: ConfigLoader) -> str:
         KEYS,
         parser().format_help().strip(),
         "\n".join(["Examples:", *examples]),
-        "To compare runs, see marl-report --help.",
+        "To compare runs, see marl-report --help. To serve a policy, see marl-serve --help.",
         "Exit status: 0 done, 1 failed, 2 wrong input, 3 target missed, 130 interrupted.",
     ]
     return "\n\n".join(sections)

@@ -229,13 +229,13 @@ class OffPolicy(LearningTeam):
             lanes = reported[:, self.groups[index].index].ravel()
             chosen = self.acted.chosen[index]
             discrete, continuous = self.actors[index].actions.encode(group_actions, len(lanes))
-            taken.append(
-                chosen._replace(
-                    discrete=np.where(lanes[:, None], discrete, chosen.discrete),
-                    continuous=np.where(lanes[:, None], continuous, chosen.continuous),
-                    exploratory=chosen.exploratory | lanes,
-                )
+            chosen = chosen._replace(
+                discrete=np.where(lanes[:, None], discrete, chosen.discrete),
+                continuous=np.where(lanes[:, None], continuous, chosen.continuous),
             )
+            if chosen.exploratory is not None:  # an n-step return must stop before it
+                chosen = chosen._replace(exploratory=chosen.exploratory | lanes)
+            taken.append(chosen)
         self.acted = self.acted._replace(chosen=taken)
 
     def observe(self, outcome: Outcome) -> None:

@@ -60,6 +60,8 @@ class Guard:
             raise RefusalError(403, "Origin", "is another site. Web pages may not use this server.")
         if method != "GET" and headers.get(b"sec-fetch-site", "same-origin") != "same-origin":
             raise RefusalError(403, "Sec-Fetch-Site", "says that another site has sent this.")
+        if headers.get(b"sec-fetch-dest", "document") not in ("document", "empty"):
+            raise RefusalError(403, "Sec-Fetch-Dest", "says that another page would embed this.")
         if token is not None and not (method == "GET" and path in OPEN_PAGES):
             scheme, _, given = headers.get(b"authorization", "").partition(" ")
             is_right = hmac.compare_digest(given.strip().encode("latin-1"), token.encode())

@@ -192,6 +192,7 @@ def test_a_web_page_is_turned_away_but_not_the_servers_own(serve):
     for field, status, values in [
         ("Origin", 403, ["https://site.example", "null", "http://127.0.0.1:9000"]),
         ("Sec-Fetch-Site", 403, ["cross-site", "same-site"]),
+        ("Sec-Fetch-Dest", 403, ["iframe"]),
         ("Host", 403, ["site.example:8000", "127.0.0.1.site.example", "", "[", "x@localhost"]),
         ("Content-Type", 415, ["text/plain", "application/x-www-form-urlencoded"]),
     ]:
