@@ -7,6 +7,7 @@ defaults:
   - team@blue: null
   - team@green: null
   - team@yellow: null
+  - logger: null         # wandb or custom, besides TensorBoard and metrics.jsonl
   # Tuned hyperparameters for a game and an algorithm. The command line overrides them.
   # A user's option also takes those of the option that it builds on: see runner/cli/tuned.py.
   - optional tuned@team: ${env}/${team}

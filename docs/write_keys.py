@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 ROOT = Path(__file__).resolve().parents[1]
-GROUPS = "env", "team", "dynamics", "flow", "schedule", "solver", "base"
+GROUPS = "env", "team", "dynamics", "flow", "schedule", "solver", "logger", "base"
 COMMON_OPTIONS = {"env": "GameOptions", "team": "TeamOptions"}  # dataclasses in config/options.py
 YAML_KEY = re.compile(r"^(\w+):(.*?)(?:\s+# (.*))?$")
 DATACLASS_FIELD = re.compile(r"^    (\w+): [^=\n]+(?:= (.+?))?  # (.*)$", re.M)

@@ -7,10 +7,12 @@ from typing import Any
 
 from runner.config.needs import Need
 from runner.config.schedules import Schedule
+from runner.core.callback import Callback, FinishedTest
 from runner.core.clock import Clock, Trigger
 from runner.core.context import Context
 from runner.core.entities import Entities
 from runner.core.errors import InputError, RunError, TargetMissedError
+from runner.core.logger import Logger, RunInfo
 from runner.core.padded import PaddedGraph, PaddedSequence
 from runner.core.protocols import Choice, Decisions, Event, Game, Learner, Policy, Team
 from runner.core.spec import Group, Spec
@@ -20,6 +22,7 @@ from runner.data.recordings import Episode, read_recording
 from runner.games.compiled.game import CompiledGame
 
 __all__ = [
+    "Callback",
     "Choice",
     "Clock",
     "CompiledGame",
@@ -28,11 +31,13 @@ __all__ = [
     "Entities",
     "Episode",
     "Event",
+    "FinishedTest",
     "Game",
     "Group",
     "InputError",
     "Learner",
     "Ledger",
+    "Logger",
     "Move",
     "Need",
     "Outcome",
@@ -41,6 +46,7 @@ __all__ = [
     "Policy",
     "Result",
     "RunError",
+    "RunInfo",
     "Schedule",
     "Spec",
     "TargetMissedError",

@@ -18,6 +18,9 @@ from runner.parallel.cluster import connection
 from tests.fakes import teams
 from tests.fakes.gpu import stand_in_gpu
 
+# Nothing may leave the machine. The second also turns off W&B's OpenTelemetry.
+os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 

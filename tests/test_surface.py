@@ -89,7 +89,7 @@ def surface():
     yield f"config: {' '.join(sorted(keys(ROOT / 'conf' / 'config.yaml')))}"
     for group, options in (("env", GameOptions), ("team", TeamOptions)):
         yield f"{group}=*: {' '.join(sorted(field.name for field in dataclasses.fields(options)))}"
-    for group in ("env", "team", "dynamics", "flow", "schedule", "solver", "experiment"):
+    for group in ("env", "team", "dynamics", "flow", "schedule", "solver", "logger", "experiment"):
         for path in sorted((ROOT / "conf" / group).glob("*.yaml")):
             yield f"{group}={path.stem}: {' '.join(sorted(set(keys(path))))}".strip()
 

@@ -14,7 +14,11 @@ from runner.config.teams import COLOURS
 from runner.core.errors import InputError, nearest, suggest
 
 COMPOSITION_ERRORS = (HydraException, OmegaConfBaseException, YAMLError, ValueError, OSError)
-CLASS_KEYS = {"env": "env.game=module:Class", "team": "team.algorithm=module:Class"}
+CLASS_KEYS = {
+    "env": "env.game=module:Class",
+    "team": "team.algorithm=module:Class",
+    "logger": "logger.backend=module:Class",
+}
 PLUGIN_EXTRAS = {  # Hydra's plugins, and the extras that install them
     "hydra/launcher/joblib": "sweep",
     "hydra/launcher/submitit_local": "sweep",
@@ -46,7 +50,9 @@ def explain(
             f"{match[1]} has several values. Add -m to sweep, or write {key}=[{value}]."
         )
     if "Config group override must be a string" in text:
-        return InputError("An option of env, team, flow or schedule must be a name. See --help.")
+        return InputError(
+            "An option of env, team, flow, logger or schedule must be a name. See --help."
+        )
     cause = f": {error.__cause__}" if isinstance(error.__cause__, OmegaConfBaseException) else ""
     return InputError(one_line(text + cause))
 
@@ -98,6 +104,8 @@ def _unknown_key(key: str, override: str, merged: DictConfig) -> str:
         return (
             "this game has no id. Add env=pettingzoo, gymnasium, rllib, openspiel, vmas or jaxmarl."
         )
+    if key.startswith("logger.") and not _has_key(merged, "logger"):
+        return "the run has no logger. Add logger=wandb or logger=custom."
     path, name, known = _follow_key(key, merged)
     closest = nearest(name, known)
     if closest == name:

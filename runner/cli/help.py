@@ -37,7 +37,7 @@ Common keys:
 
 
 def help_text(loader: ConfigLoader) -> str:
-    groups = ("env", "team", "flow", "schedule", "dynamics", "solver", "experiment")
+    groups = ("env", "team", "flow", "schedule", "dynamics", "solver", "logger", "experiment")
     options = [_group_options(loader, group) for group in groups]
     examples = [f"  # {purpose}\n  {command}" for command, purpose in EXAMPLES.items()]
     sections = [

@@ -187,7 +187,7 @@ def _fix_plus_prefix(overrides: list[str], error: str) -> list[str]:
 
     A team's name is checked against the game later, and a key that exists can simply be set.
     """
-    if match := re.search(r"Could not override '(team@[^.']+)'", error):
+    if match := re.search(r"Could not override '(team@[^.']+|logger)'", error):
         return [f"+{item}" if item.startswith(f"{match[1]}=") else item for item in overrides]
     if match := re.search(r"An item is already at '(.+?)'", error):
         return [item[1:] if item.startswith(f"+{match[1]}=") else item for item in overrides]

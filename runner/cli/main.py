@@ -21,6 +21,8 @@ from runner.cli.config_dir import search_path
 from runner.cli.explain import one_line
 from runner.cli.help import help_text
 from runner.cli.job import run_job
+from runner.cli.loader import key_of
+from runner.cli.logger_changes import is_logger_key
 from runner.cli.ray_launcher import add_ray_option
 from runner.cli.resume import is_resume, read_changes, resume
 from runner.cli.sweep import sweep, sweep_dir_override
@@ -72,7 +74,7 @@ def run_from_python(overrides: Sequence[str], config_dir: str | Path | None) -> 
         if not any(map(is_resume, overrides)):
             return _run_single(_start_hydra(config_dir), "config", overrides)
         folder, changes = read_changes(overrides)
-        resume(folder, changes)
+        resume(folder, changes, config_dir=config_dir)
         return folder.resolve()
     except HydraException as error:
         raise InputError(one_line(str(error))) from None
@@ -109,13 +111,13 @@ def _resume_run_or_sweep(arguments: argparse.Namespace) -> None:
         others = [override for override in arguments.overrides if not is_resume(override)]
         _resume_sweep(folder.resolve(), others)
     else:
-        resume(folder, changes)
+        resume(folder, changes, config_dir=arguments.config_dir)
 
 
 def _resume_sweep(folder: Path, new_overrides: list[str]) -> None:
     """Repeat each of the sweep's stored commands, with `hydra.sweep.dir` set to its folder."""
     for override in new_overrides:
-        if not override.lstrip("+").startswith("hydra"):
+        if not (key_of(override).startswith("hydra") or is_logger_key(key_of(override))):
             raise InputError(
                 f"{override} would make other jobs of this sweep. Resume each job's folder with it."
             )
@@ -130,7 +132,10 @@ def _resume_sweep(folder: Path, new_overrides: list[str]) -> None:
         failure = None  # only the last command's counts, since its table has all jobs
         working_folder = Path(command["working_folder"])
         config_dir = command["config_dir"]
-        overrides = [*command["overrides"], *new_overrides, sweep_dir_override(folder)]
+        old_overrides = command["overrides"]
+        if "logger" in map(key_of, new_overrides):  # it has no use for the old logger's keys
+            old_overrides = [item for item in old_overrides if not is_logger_key(key_of(item))]
+        overrides = [*old_overrides, *new_overrides, sweep_dir_override(folder)]
         GlobalHydra.instance().clear()
         with contextlib.chdir(working_folder if working_folder.is_dir() else Path.cwd()):
             try:

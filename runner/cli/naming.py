@@ -51,7 +51,7 @@ def run_label(choices: Mapping[str, Any], overrides: Sequence[str], with_team: b
             options[0] = value
         elif key.startswith("team@"):
             options.append(f"{key.removeprefix('team@')}-{value}")
-        elif key not in ("env", "team", "cluster") and not key.endswith(".load"):
+        elif key not in ("env", "team") and not _is_left_out(key):
             short_key = re.sub(r"^(flow|team|env)[.]", "", key)
             settings.append(f"{short_key}-{value}")
     # The seed comes first, since a long name is cut at its end.
@@ -61,6 +61,10 @@ def run_label(choices: Mapping[str, Any], overrides: Sequence[str], with_team: b
     if is_device_name(label):
         label = label.replace(".", "-", 1)
     return label[:MAX_LABEL_LENGTH].rstrip(".")  # Windows would drop the dot
+
+
+def _is_left_out(key: str) -> bool:
+    return is_among(key, ["cluster", "logger"]) or key.endswith(".load")
 
 
 def _without_keys(overrides: Sequence[str], keys: Collection[str]) -> list[str]:

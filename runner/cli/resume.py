@@ -11,6 +11,7 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from runner.cli.job import add_cwd_to_import_path, carrying_out
+from runner.cli.logger_changes import changed_logger, is_logger_key
 from runner.config.imports import without_garbage_collection
 from runner.config.keys import CHANGEABLE, is_among
 from runner.config.params import show
@@ -33,17 +34,24 @@ def read_changes(overrides: Sequence[str]) -> tuple[Path, dict[str, Any]]:
     return Path(str(changes.pop("resume"))).expanduser(), changes
 
 
-def resume(path: Path, changes: Mapping[str, Any], in_sweep: bool = False) -> float | None:
+def resume(
+    path: Path,
+    changes: Mapping[str, Any],
+    in_sweep: bool = False,
+    config_dir: str | Path | None = None,
+) -> float | None:
     """Resume the run in `path` with `changes` to its config, and return its objective.
 
-    In a sweep, a flow that has no checkpoints starts over.
+    In a sweep, a flow that has no checkpoints starts over. `config_dir` is for `logger=OPTION`.
     """
     folder = RunFolder(path)
     config, origin = folder.read()
     changed_keys = []
     for key, value in changes.items():
-        if _apply_change(config, key, value):
+        if not is_logger_key(key) and _apply_change(config, key, value):
             changed_keys.append(key)
+    if any(map(is_logger_key, changes)):
+        config["logger"] = changed_logger(config, changes, config_dir)
     # Users' modules and relative paths are found as they were at the start.
     working_folder = Path(origin["working_folder"])
     if not working_folder.is_dir():

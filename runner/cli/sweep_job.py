@@ -21,6 +21,7 @@ from omegaconf import DictConfig
 
 from runner.cli.job import plain_config, run_job
 from runner.cli.loader import key_of, typed_overrides
+from runner.cli.logger_changes import is_logger_key
 from runner.cli.resume import resume
 from runner.cli.sweep_records import JobRecord
 from runner.config.keys import CHANGEABLE, MACHINE, is_among
@@ -85,7 +86,8 @@ def _resume_job(config: DictConfig, folder: RunFolder, has_passed: bool) -> floa
     """
     stored_config, _ = folder.read()
     stored = flattened(stored_config)
-    current = flattened(plain_config(config))
+    current_config = plain_config(config)
+    current = flattened(current_config)
     changed = [key for key in {**stored, **current} if stored.get(key) != current.get(key)]
     if folder.first_format() < FORMAT:  # defaults and tuned settings have changed since
         typed = {key_of(override) for override in typed_overrides(HydraConfig.get())}
@@ -103,6 +105,9 @@ def _resume_job(config: DictConfig, folder: RunFolder, has_passed: bool) -> floa
     changes = {key: current[key] for key in changed if is_among(key, MACHINE) and key in current}
     if changes.get("device") == "auto":  # the run has stored the device that this chose
         del changes["device"]
+    changes = {key: value for key, value in changes.items() if not is_logger_key(key)}
+    if current_config.get("logger") is not None:  # as a whole, since another has other keys
+        changes["logger"] = current_config["logger"]
     return resume(folder.path, changes, in_sweep=True)
 
 

@@ -4,7 +4,16 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 # The keys that say where and how a run is executed, and not which experiment it is.
-MACHINE = "device", "threads", "kernels", "cluster", "flow.workers", "flow.timeout", "*.host"
+MACHINE = (
+    "device",
+    "threads",
+    "kernels",
+    "cluster",
+    "flow.workers",
+    "flow.timeout",
+    "*.host",
+    "logger",
+)
 
 # The keys that a resumed run may change.
 CHANGEABLE = (
@@ -29,7 +38,12 @@ CHANGEABLE = (
 
 
 def is_among(key: str, patterns: Iterable[str]) -> bool:
-    """Whether `key` matches one of the patterns. A `*` never spans a dot."""
+    """Whether `key` matches one of the patterns. A `*` never spans a dot.
+
+    A pattern without one also matches the keys under it.
+    """
     return any(
-        key.count(".") == pattern.count(".") and fnmatchcase(key, pattern) for pattern in patterns
+        key.startswith(f"{pattern}.")
+        or (key.count(".") == pattern.count(".") and fnmatchcase(key, pattern))
+        for pattern in patterns
     )

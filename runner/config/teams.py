@@ -22,6 +22,7 @@ RESERVED = (
     "env",
     "flow",
     "team",
+    "logger",
     "hydra",
     "format",
     "resume",

@@ -23,6 +23,7 @@ from runner.core.protocols import Event
 from runner.core.shell import resume_command
 from runner.core.spec import Spec
 from runner.engine.hosts.protocol import TeamHandle
+from runner.engine.logger_setup import LoggerSetup
 from runner.engine.machine import Machine
 from runner.engine.run import Run
 from runner.engine.setup import Setup
@@ -84,6 +85,7 @@ class Experiment:
         self.machine, _ = Section("", config).take(Machine)
         set_up(self.machine.process_settings)
         self.config = {**config, "device": self.machine.resolved_device}
+        self.logger = LoggerSetup(self.config, composition.settings)
         self.setup = Setup(config, self.machine, resumed)
         team_sections = {recipe.params.key for recipe in self.setup.recipes.values()}
         self._used_sections = {"flow", *team_sections}
@@ -185,22 +187,28 @@ class Experiment:
             settings = self.composition.settings
             run.curves.begin(preamble(folder.path, settings, config), run.clock.steps)
             run.summarize("running")
-            try:
-                with exit_as_error():
-                    self._play(run)
-                run.finish()
-            except KeyboardInterrupt:
-                run.terminal.conclude(run.summarize("interrupted"), folder.shown)
-                raise
-            except BaseException as error:
-                with suppress(OSError):  # a full disk must not hide the error
-                    run.summarize("failed")
-                # Below the level of warnings, which are printed: the caller shows the error.
-                with suppress(OSError):
-                    log.info("Failed: %s", error, exc_info=not isinstance(error, RunnerError))
-                raise
-            run.terminal.conclude(run.summarize("finished"), folder.shown)
-            return self.flow.conclude()
+            if changed is not None:
+                run.recall_metrics()
+            with self.logger.attached(run, can_resume=hasattr(self.flow, "after_restore")):
+                return self._play_and_conclude(run)
+
+    def _play_and_conclude(self, run: Run) -> float | None:
+        try:
+            with exit_as_error():
+                self._play(run)
+            run.finish()
+        except KeyboardInterrupt:
+            run.terminal.conclude(run.summarize("interrupted"), run.folder.shown)
+            raise
+        except BaseException as error:
+            with suppress(OSError):  # a full disk must not hide the error
+                run.summarize("failed")
+            # Below the level of warnings, which are printed: the caller shows the error.
+            with suppress(OSError):
+                log.info("Failed: %s", error, exc_info=not isinstance(error, RunnerError))
+            raise
+        run.terminal.conclude(run.summarize("finished"), run.folder.shown)
+        return self.flow.conclude()
 
     def _play(self, run: Run) -> None:
         with run.terminal.live(), run.global_generators:

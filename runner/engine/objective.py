@@ -4,9 +4,8 @@ import logging
 import math
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Real
-from pathlib import Path
 from typing import Any, Literal
 
 from runner.config.imports import is_reference, resolve
@@ -14,7 +13,7 @@ from runner.config.options import GameOptions
 from runner.config.params import Entry, build, resolve_entry, show
 from runner.config.ranges import FewOrZero, Many, Positive
 from runner.core.annotations import signature
-from runner.core.clock import Clock
+from runner.core.callback import FinishedTest
 from runner.core.errors import InputError, ParamError, RunError, TargetMissedError, suggest
 from runner.core.protocols import Event
 from runner.core.spec import Spec
@@ -63,33 +62,6 @@ class FlowParams:
             )
         infos = [InfoMetric.parse(text) for text in dict.fromkeys([*game.infos, *self.infos])]
         return ExtraMetrics(infos, self.agent_returns)
-
-
-@stored(
-    "finished_test",
-    results="results",
-    clock="clock",
-    folder="folder",
-    logged="logged",
-    stopped="stopped",
-)
-@dataclass
-class FinishedTest:
-    """What a callback's `on_test` is given."""
-
-    results: Results
-    clock: Clock
-    folder: Path
-    logged: dict[str, float] = field(default_factory=dict)
-    stopped: bool = False
-
-    def log(self, name: str, value: float) -> None:
-        """Add a point to the curve `test/name`."""
-        self.logged[f"test/{name}"] = float(value)
-
-    def stop(self) -> None:
-        """End the run after this test."""
-        self.stopped = True
 
 
 @stored(
@@ -215,7 +187,7 @@ class Objective:
             "last": self.value,
             "best": self.best,
         }
-        metrics |= self._run_callbacks(results, run)
+        metrics |= self._run_callbacks(results, metrics, run)
         run.record(metrics)
         return improved_teams
 
@@ -235,11 +207,16 @@ class Objective:
         # where nobody's wins change.
         return score > best_score or (score == best_score and self.team_metric == "elo")
 
-    def _run_callbacks(self, results: Results, run: Run) -> dict[str, float]:
+    def _run_callbacks(
+        self, results: Results, metrics: Mapping[str, float], run: Run
+    ) -> dict[str, float]:
         """Call each `on_test`, and return the metrics that they logged."""
         logged: dict[str, float] = {}
+        if self.callbacks:
+            run.store_policies()  # so that they find the policies that were tested
         for callback in self.callbacks:
-            test = FinishedTest(deepcopy(results), run.clock, run.folder.path)
+            latest = {**run.metrics, **metrics, **logged}
+            test = FinishedTest(deepcopy(results), run.clock, run.folder.path, metrics=latest)
             callback.on_test(test)
             logged |= test.logged
             if test.stopped:

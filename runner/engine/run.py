@@ -7,16 +7,19 @@ from typing import Any
 
 from runner.config.imports import anchored
 from runner.core.clock import Clock
+from runner.core.files import atomic_write
 from runner.core.protocols import Event
 from runner.core.spec import Spec
 from runner.core.stored import stored
 from runner.engine.hosts.global_generators import GlobalGenerators
 from runner.engine.hosts.protocol import TeamHandle
+from runner.engine.logger_process import LoggerProcess
 from runner.engine.stopwatch import Stopwatch
 from runner.engine.testing import Results
 from runner.parallel.watchdog import patience
 from runner.reporting.curves import Curves, scalars
 from runner.reporting.plots import plot_curves
+from runner.reporting.summaries import video
 from runner.reporting.terminal import Terminal
 from runner.state.capture import capture
 from runner.state.restore import restore
@@ -56,6 +59,8 @@ class Run:
         self.origin = origin
         self.curves = Curves(folder.path)
         self.terminal = Terminal()
+        self.logger: LoggerProcess | None = None
+        self.metrics: dict[str, float] = {}  # the latest value of each curve, by tag
         self.global_generators = GlobalGenerators(seed, "train")  # the game's and the callbacks'
         self.clock = Clock()
         self.stopwatch = Stopwatch()  # of collecting and learning
@@ -76,13 +81,36 @@ class Run:
 
     def record(self, metrics: Mapping[str, float]) -> None:
         """Add a point to each of these curves, by its TensorBoard tag."""
-        self.curves.add(self.clock, self.seconds, metrics)
+        seconds = self.seconds
+        self.curves.add(self.clock, seconds, metrics)
+        self.metrics |= metrics
         self.terminal.metrics |= metrics
+        if self.logger and metrics:
+            point = {"episodes": self.clock.episodes, "seconds": round(seconds, 3), **metrics}
+            self.logger.log(self.clock.steps, {tag: float(value) for tag, value in point.items()})
+
+    def record_video(self, gif: bytes, width: int, height: int) -> None:
+        """Give a test's video to the folder, TensorBoard and the logger."""
+        steps = self.clock.steps
+        with atomic_write(self.folder.video(steps)) as file:
+            file.write(gif)
+        self.curves.show(steps, video("test/video", gif, width, height))
+        if self.logger:
+            self.logger.video(steps, self.folder.video(steps))
+
+    def recall_metrics(self) -> None:
+        """Take the latest value of each curve from the files, once a resume has cut them back."""
+        for _, numbers in self.curves.points():
+            self.metrics |= numbers
+        for position in ("episodes", "seconds"):
+            self.metrics.pop(position, None)
 
     def show_progress(self, progress: float, now: bool = False) -> None:
         """Update the terminal, if that is due or `now`. `progress` is from 0 to 1."""
         if now or self.terminal.due():
             self.terminal.progress(self.clock, progress, self.seconds, self.speed, now)
+            if self.logger:
+                self.logger.check()
 
     def origin_of(self, team: str, spec: Spec) -> dict[str, Any]:
         """Where a policy that is stored now is from."""

@@ -8,7 +8,6 @@ import numpy as np
 from PIL import Image
 
 from runner.core.errors import InputError
-from runner.core.files import atomic_write
 from runner.core.trees import Array, Tree
 from runner.core.view import Outcome, View
 from runner.data.episodes import NO_EXTRA_METRICS
@@ -20,7 +19,6 @@ from runner.engine.setup import Setup
 from runner.engine.testing import Tester
 from runner.games.builtin.canvas import text_frame
 from runner.parallel.watchdog import patience
-from runner.reporting.summaries import video
 
 MAX_FRAMES = 500  # the rest of an episode is left out
 MAX_SIDE = 480  # pixels
@@ -78,15 +76,13 @@ class VideoRecorder:
         return outcome
 
     def record(self, run: Run) -> None:
-        """Play an episode, and write its video to the run's folder and to TensorBoard."""
+        """Play an episode, and give its video to the run."""
         self.tester.play(run.clock)
         width = max(frame.width for frame in self.frames)
         height = max(frame.height for frame in self.frames)
         with patience():
             gif = self._encode_gif(width, height)
-        with atomic_write(run.folder.path / "videos" / f"{run.clock.steps:012d}.gif") as file:
-            file.write(gif)
-        run.curves.show(run.clock.steps, video("test/video", gif, width, height))
+        run.record_video(gif, width, height)
 
     def _encode_gif(self, width: int, height: int) -> bytes:
         padded = []

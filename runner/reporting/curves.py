@@ -122,6 +122,18 @@ class Curves:
         self._write_line(METRICS_FILE, position | finite)
         self.show(clock.steps, scalars(metrics))
 
+    def points(self) -> list[tuple[int, dict[str, float]]]:
+        """The steps and the other numbers of each line of metrics so far. A null is NaN."""
+        points = []
+        for line in read_lines(self._folder / METRICS_FILE, MetricsLine):
+            del line["format"]
+            steps = line.pop("steps")
+            numbers = {
+                tag: math.nan if value is None else float(value) for tag, value in line.items()
+            }
+            points.append((steps, numbers))
+        return points
+
     def add_episodes(
         self, steps: int, policy: str, teams: Mapping[str, Mapping[str, Array]]
     ) -> None:

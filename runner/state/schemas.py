@@ -90,6 +90,15 @@ class EpisodesLine(Document):
     teams: dict[str, TeamEpisodes]
 
 
+class LoggerProgress(Document):
+    id: str
+    group: str
+    folder: str
+    logger: dict[str, Any]
+    steps: int
+    tags: list[str]
+
+
 class Job(Document):
     number: int
     overrides: list[str]

@@ -84,8 +84,10 @@ class ConfigFile:
         if first is None:
             return config
         stored = _without_format(first)
+        if "logger" in config:  # as a whole, since another logger has other keys
+            stored["logger"] = config["logger"]
         for key, value in flattened(config).items():
-            if is_among(key, CHANGEABLE):
+            if is_among(key, CHANGEABLE) and not key.startswith("logger."):
                 section, _, name = key.rpartition(".")
                 if section and stored.get(section) is None:
                     stored[section] = {}

@@ -111,6 +111,13 @@ class RunFolder:
     def member(self, team: str, number: int) -> Path:
         return self.path / "pool" / team / f"{number:04d}"
 
+    def video(self, steps: int) -> Path:
+        return self.path / "videos" / f"{steps:012d}.gif"
+
+    def videos(self) -> dict[int, Path]:
+        """The tests' videos, by step."""
+        return {int(path.stem): path for path in self.path.glob(f"videos/{'[0-9]' * 12}.gif")}
+
     def read_summary(self) -> dict[str, Any]:
         """The run's summary. It is empty if none has been written yet, or if it is damaged."""
         path = self.path / "summary.json"

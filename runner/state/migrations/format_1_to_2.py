@@ -57,6 +57,7 @@ MIGRATION = Migration(
         rename_parts("run rollout_actor", streams="global_generators"),
         rename_parts("platform", tally="episode_totals", _has_cut="has_cut", _view="view"),
         rename_parts("objective", _records="best_scores"),
+        add_parts("finished_test", metrics={}),
         rename_parts("train_test distributed self_play psro", judge="objective"),
         # What such a run has met is not known, so its end says nothing of it.
         add_parts("train_test distributed self_play psro", experience={}, initial_hashes={}),

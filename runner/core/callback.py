@@ -1,0 +1,44 @@
+"""What a user's callback is, and what it is given after each test."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from runner.core.clock import Clock
+from runner.core.stored import stored
+
+
+@stored(
+    "finished_test",
+    results="results",
+    clock="clock",
+    folder="folder",
+    logged="logged",
+    stopped="stopped",
+    metrics="metrics",
+)
+@dataclass
+class FinishedTest:
+    """What a callback's `on_test` is given."""
+
+    results: dict[str, dict[str, float]]  # the test's means, by team and metric
+    clock: Clock
+    folder: Path  # the run's. Its `last` policies are those that were tested
+    logged: dict[str, float] = field(default_factory=dict)
+    stopped: bool = False
+    metrics: dict[str, float] = field(default_factory=dict)  # each curve's latest value, by tag
+
+    def log(self, name: str, value: float) -> None:
+        """Add a point to the curve `test/name`."""
+        self.logged[f"test/{name}"] = float(value)
+
+    def stop(self) -> None:
+        """End the run after this test."""
+        self.stopped = True
+
+
+class Callback(Protocol):
+    """An entry of `flow.callbacks`. Checkpoints hold its attributes."""
+
+    def on_test(self, test: FinishedTest) -> None:
+        """Called after each test, in the run's own process."""
