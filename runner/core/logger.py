@@ -32,7 +32,7 @@ class Logger:
     def log(self, steps: int, metrics: dict[str, float]) -> None:
         """A point of some curves, by tag, with the `episodes` and `seconds` so far.
 
-        `steps` never decreases, and no point comes twice, even after a resume.
+        `steps` never decreases. A resume does not repeat the calls that have returned.
         """
 
     def video(self, steps: int, path: Path) -> None:

@@ -43,9 +43,12 @@ class WandB(Logger):
             init_timeout=run.timeout / 2,
             finish_timeout=run.timeout / 2,
             finish_timeout_raises=True,
+            # A resume skips what was logged, so a crash must not lose W&B's usual 15 s of it.
+            x_transaction_log_flush_interval=0.1,
             # These would describe the logger's process, and not the run's.
             console="off",
             save_code=False,
+            x_save_requirements=False,
             x_disable_meta=True,
             x_disable_stats=True,
         )

@@ -3,6 +3,7 @@
 import ast
 import json
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ import yaml
 import runner
 from runner.reporting import wandb_logger
 from tests.fakes import wandb_files
-from tests.fakes.commands import command
+from tests.fakes.commands import command, running_until, started, survivors
 from tests.fakes.harness import BRIEF, attempt, killed, refusal, resume, run
 
 LINE = "env=spread env.agents=2 env.max_steps=5 team=random logger=wandb"
@@ -95,3 +96,16 @@ def test_it_is_written_on_public_names():
     for node in ast.walk(ast.parse(Path(wandb_logger.__file__).read_text())):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("runner"):
             assert {alias.name for alias in node.names} <= set(runner.__all__)
+
+
+@pytest.mark.more
+def test_a_point_is_on_the_disk_long_before_wandb_would_write_it():
+    """So a kill of the logger too leaves no gap. W&B's own interval is 15 s."""
+    with started(f"{LINE} flow.envs=1 flow.steps=1e8 flow.test_episodes=0 hydra.run.dir=r") as job:
+        record = Path("r/logger.json")
+        running_until(job, lambda: record.exists() and json.loads(record.read_text())["tags"])
+        time.sleep(2)
+        for process in survivors():
+            process.kill()
+    (session,) = wandb_files.sessions("r")
+    assert [line["steps"] for line in session.history] == [0]
