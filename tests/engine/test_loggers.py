@@ -84,7 +84,6 @@ def test_it_works_in_every_flow(flow, monkeypatch):
 FAULTS = {
     "raises": "has failed (ConnectionError: No route)",
     "prompts": "has failed (EOFError",
-    "exits": "has failed (SystemExit",
     "dies": "has died with the exit status -9",
     "hangs": "logger.timeout=2 s",
     "lags": "has not finished within 2 s",

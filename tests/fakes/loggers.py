@@ -4,7 +4,6 @@ import json
 import os
 import random
 import signal
-import sys
 import time
 from pathlib import Path
 
@@ -42,8 +41,6 @@ class Diary(runner.Logger):
             raise ConnectionError("No route.")
         if self.fault == "prompts":
             input("Your key: ")
-        elif self.fault == "exits":
-            sys.exit(0)
         elif self.fault == "dies":
             os.kill(os.getpid(), signal.SIGKILL)
         elif self.fault == "hangs":

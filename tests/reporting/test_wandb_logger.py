@@ -101,7 +101,7 @@ def test_it_is_written_on_public_names():
 @pytest.mark.more
 def test_a_point_is_on_the_disk_long_before_wandb_would_write_it():
     """So a kill of the logger too leaves no gap. W&B's own interval is 15 s."""
-    with started(f"{LINE} flow.envs=1 flow.steps=1e8 flow.test_episodes=0 hydra.run.dir=r") as job:
+    with started(f"{LINE} flow.envs=1 flow.steps=1e8 flow.test_episodes=1 hydra.run.dir=r") as job:
         record = Path("r/logger.json")
         running_until(job, lambda: record.exists() and json.loads(record.read_text())["tags"])
         time.sleep(2)
