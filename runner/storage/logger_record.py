@@ -27,7 +27,8 @@ class LoggerRecord:
         self._path = folder / RECORD_FILE
         self.news: str | None = None
         new = {"id": secrets.token_hex(8), "group": group, "logger": logger, "steps": 0, "tags": []}
-        self._content = (self._continued(logger) or new) | {"folder": str(folder)}
+        self._content: dict[str, Any] = self._continued(logger) or new
+        self._content["folder"] = str(folder)
         self.id: str = self._content["id"]
         self.group: str = self._content["group"]
         # The step of the last point before this resume, and the tags that were sent at that step.
