@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from runner.comparison.groups import NEUTRAL_KEYS, Group
+from runner.comparison.groups import Group, is_neutral
 from runner.comparison.runs import StoredRun
-from runner.config.keys import is_among
 from runner.config.params import is_schedule
 from runner.config.sections import team_section
 from runner.core.trees import flattened
@@ -44,7 +43,7 @@ def differences(groups: Sequence[Group]) -> list[Difference]:
         if methods := _methods_by_value(flows, key):
             found.append(Difference(f"flow.{key}", "budget", methods))
     for key, methods in _tuned_differences(flows):
-        if key not in BUDGET_KEYS and not is_among(f"flow.{key}", NEUTRAL_KEYS):
+        if key not in BUDGET_KEYS and not is_neutral(f"flow.{key}"):
             found.append(Difference(f"flow.{key}", "tuned", methods))
 
     teams = dict.fromkeys(team for run in runs.values() for team in run.summary["teams"])
@@ -52,7 +51,7 @@ def differences(groups: Sequence[Group]) -> list[Difference]:
     for team in teams:
         settings = {method: _team_settings(run, team) for method, run in runs.items()}
         for key, methods in _tuned_differences(settings):
-            if not is_among(f"{team}.{key}", NEUTRAL_KEYS):
+            if not is_neutral(f"{team}.{key}"):
                 by_key.setdefault(key, {})[team] = methods
     for key, by_team in by_key.items():
         first = next(iter(by_team.values()))

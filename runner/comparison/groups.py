@@ -13,10 +13,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from runner.comparison.metrics import OTHER_GAME, Tag, choices, find_tag, is_test
 from runner.comparison.runs import StoredRun
 from runner.config.keys import MACHINE, is_among
 from runner.config.params import show
-from runner.core.errors import InputError, suggest
+from runner.core.errors import InputError
 from runner.core.trees import Array
 
 T = TypeVar("T")
@@ -39,6 +40,7 @@ NEUTRAL_KEYS = (
     "flow.test_every",
     "flow.test_episodes",
 )
+NEUTRAL_SECTIONS = (f"flow.{OTHER_GAME}",)  # and all keys under them
 # With any of these set, the step at which a run ends depends on how it goes.
 OPEN_ENDED_KEYS = ("flow.target", "flow.episodes", "flow.seconds", "flow.patience")
 STEP_TOLERANCE = 0.05  # the fraction of a run's steps by which its tests may be off the others'
@@ -51,11 +53,16 @@ class Group:
     task: str
     method: str
     runs: list[StoredRun]
-    metric: str = ""  # the tag that is scored, after `test/`
+    tag: str = ""  # of the metric that is scored
     sign: int = 1  # -1 if less is better
     steps: Array = field(default_factory=lambda: np.zeros(0))  # [K]
     curves: Array = field(default_factory=lambda: np.zeros((0, 0)))  # [N, K]
     scores: Array = field(default_factory=lambda: np.zeros(0))  # [N]
+    other_games: dict[str, Any] = field(default_factory=dict)  # the task's usual `flow.test_on`
+
+    @property
+    def metric(self) -> str:
+        return self.tag.removeprefix("test/")
 
     @property
     def counted(self) -> list[StoredRun]:
@@ -74,44 +81,104 @@ def group_runs(runs: Sequence[StoredRun]) -> list[Group]:
     by_options = _group_by(partial(_options_name, with_flow=several_flows), runs)
     groups = []
     for options, option_runs in by_options.items():
-        for name, method_runs in _split_by_keys(options, option_runs, _method_keys).items():
+        # A run of `team=mappo` with another class must not pass for MAPPO.
+        class_keys = [] if "custom" in re.split("[ =]", options) else ["*.algorithm"]
+        by_typed_keys = _split_by_keys(options, option_runs, _method_keys, class_keys)
+        for name, method_runs in by_typed_keys.items():
             for task, task_runs in _group_by(lambda run: task_of[run], method_runs).items():
                 for method, seeds in _split_by_keys(name, task_runs, _non_env_keys).items():
                     groups.append(Group(task, method, seeds))
-    groups.sort(key=lambda group: (_natural_order(group.task), _natural_order(group.method)))
+    groups.sort(key=lambda group: (natural_order(group.task), natural_order(group.method)))
     return groups
 
 
-def score_groups(groups: Sequence[Group], metric: str | None, pick: str, keep_uneven: bool) -> None:
+def score_groups(
+    groups: Sequence[Group], metric: str | None, direction: str, pick: str, keep_uneven: bool
+) -> None:
     """Fill in the curves and scores, and mark the runs that do not belong in them.
 
     Without a `metric`, each task is scored by its runs' most common objective.
     """
-    tags = {tag for group in groups for run in group.counted for tag in run.tests[-1]}
-    known = [tag.removeprefix("test/") for tag in tags if tag.startswith("test/")]
-    if metric is not None and known and metric not in known:
-        raise InputError(f"--figure {metric} is in no run's tests. {suggest(metric, known)}")
+    all_tags = _tags_of(groups)
+    test_tags = set(filter(is_test, all_tags))
+    all_teams = scored_teams(groups)
+    if metric is not None and test_tags and not find_tag(metric, test_tags, all_teams):
+        hint = choices(metric, test_tags, all_teams)
+        if find_tag(metric, all_tags, all_teams):
+            hint = f"For its curves, use --curve {metric}."
+        raise InputError(f"--figure {metric} is in no run's tests. {hint}")
+
     for task_groups in _group_by(lambda group: group.task, groups).values():
-        objectives = [run.summary["objective"] for group in task_groups for run in group.counted]
-        directions = {objective["name"]: objective["direction"] for objective in objectives}
+        objectives = _objectives(task_groups)
         name = metric or _most_common([objective["name"] for objective in objectives] or [""])
-        direction = directions.get(name, "min" if name == "nash_conv" else "max")
+        teams = scored_teams(task_groups)
+        tag = find_tag(name, test_tags & _tags_of(task_groups), teams)
+        # The value of a user's objective function is logged as `test/objective`.
+        tag = tag or find_tag(name, test_tags, all_teams) or "test/objective"
+        is_minimised = _usual_direction(tag, task_groups) == "min"
+        if direction != "auto":
+            is_minimised = direction == "min"
+        other_games = _usual_other_games(task_groups)
         for group in task_groups:
-            # The value of a user's objective function is logged as `test/objective`.
-            group.metric = name if name in known else "objective"
-            group.sign = -1 if direction == "min" else 1
+            group.tag = tag
+            group.sign = -1 if is_minimised else 1
+            group.other_games = other_games
             _leave_out_unscorable(group, name, pick)
             if group.counted:
                 _score_group(group, pick, keep_uneven)
 
 
+def scored_teams(groups: Sequence[Group]) -> list[str]:
+    """The groups' teams. The one that most of their objectives name comes first."""
+    runs = [run for group in groups for run in group.counted]
+    teams = dict.fromkeys(team for run in runs for team in run.summary["teams"])
+    mentions: Counter[str] = Counter()
+    for objective in _objectives(groups):
+        mentions.update(re.split("[./]", objective["name"]))
+    return sorted(teams, key=lambda team: -mentions[team])
+
+
+def _tags_of(groups: Sequence[Group]) -> set[str]:
+    return {tag for group in groups for run in group.counted for tag in run.tags}
+
+
+def _objectives(groups: Sequence[Group]) -> list[dict[str, Any]]:
+    summaries = [run.summary for group in groups for run in group.counted]
+    return [summary["objective"] for summary in summaries if summary["objective"]]
+
+
+def _usual_direction(tag: str, groups: Sequence[Group]) -> str:
+    """That of the runs whose objective is this metric, on whichever game it is tested."""
+    tags = _tags_of(groups)
+    teams = scored_teams(groups)
+    scored = Tag.parse(tag, teams)
+    directions = []
+    for objective in _objectives(groups):
+        other = Tag.parse(find_tag(objective["name"], tags, teams) or "", teams)
+        if tag == "test/objective" or (other.team, other.metric) == (scored.team, scored.metric):
+            directions.append(objective["direction"])
+    return _most_common(directions or ["min" if scored.metric == "nash_conv" else "max"])
+
+
+def _usual_other_games(groups: Sequence[Group]) -> dict[str, Any]:
+    """For each name in the runs' `flow.test_on`, the keys that most of them give it."""
+    definitions = defaultdict(list)
+    for group in groups:
+        for run in group.counted:
+            for name, keys in run.other_games.items():
+                definitions[name].append(keys)
+    return {name: max(keys, key=keys.count) for name, keys in definitions.items()}
+
+
 def _leave_out_unscorable(group: Group, objective_name: str, pick: str) -> None:
     is_user_function = group.metric == "objective" and objective_name != "objective"
     for run in group.counted:
-        if any(test.get(f"test/{group.metric}") is None for test in run.tests):
+        if any(test.get(group.tag) is None for test in run.tests):
             run.leave_out(f"has no {group.metric} in some test")
         elif is_user_function and run.summary["objective"]["name"] != objective_name:
             run.leave_out(f"has another objective than {objective_name}")
+        elif not run.tests_the_usual_game(group.tag, group.other_games):
+            run.leave_out(f"has other keys in flow.{OTHER_GAME} than most runs of its task")
         elif pick == "best" and _best_policy_score(run, group.metric) is None:
             run.leave_out(f"has no {group.metric} of its best policy")
 
@@ -123,7 +190,7 @@ def _score_group(group: Group, pick: str, keep_uneven: bool) -> None:
     curves = []
     scores = []
     for run in group.counted:
-        values = [test[f"test/{group.metric}"] for test in run.tests]
+        values = [test[group.tag] for test in run.tests]
         curves.append(np.interp(group.steps, test_steps[run], values) if run.mark else values)
         scores.append(_best_policy_score(run, group.metric) if pick == "best" else values[-1])
     group.curves = np.array(curves)
@@ -190,7 +257,10 @@ def _game_name(run: StoredRun) -> str:
 
 
 def _options_name(run: StoredRun, with_flow: bool) -> str:
-    """The options of the run's teams, such as `mappo blue=dqn`, and perhaps that of its flow."""
+    """The options of the run's teams, such as `mappo blue=dqn`, and perhaps that of its flow.
+
+    A curriculum makes another method. Its keys depend on the game, so they are not in this name.
+    """
     options = {team: run.settings.get(f"team@{team}") for team in run.summary["teams"]}
     words = []
     if not all(options.values()):  # some team takes the option of `team=`
@@ -198,6 +268,8 @@ def _options_name(run: StoredRun, with_flow: bool) -> str:
     words += [f"{team}={option}" for team, option in options.items() if option]
     if with_flow or not words:
         words.append(str(run.settings.get("flow")))
+    if run.config.get("flow.stages"):
+        words.append("stages")
     return " ".join(words)
 
 
@@ -206,7 +278,10 @@ def _env_keys(run: StoredRun) -> dict[str, Any]:
 
 
 def _non_env_keys(run: StoredRun) -> dict[str, Any]:
-    return {key: value for key, value in run.config.items() if not key.startswith("env.")}
+    keys = {key: value for key, value in run.config.items() if not key.startswith("env.")}
+    if not keys.get("flow.stages"):  # as in a run from before that key
+        keys.pop("flow.stages", None)
+    return keys
 
 
 def _method_keys(run: StoredRun) -> dict[str, Any]:
@@ -225,14 +300,17 @@ def _method_keys(run: StoredRun) -> dict[str, Any]:
 
 
 def _split_by_keys(
-    name: str, runs: Sequence[StoredRun], keys_of: Callable[[StoredRun], dict[str, Any]]
+    name: str,
+    runs: Sequence[StoredRun],
+    keys_of: Callable[[StoredRun], dict[str, Any]],
+    always_shown: Sequence[str] = (),
 ) -> dict[str, list[StoredRun]]:
     """Split runs by the keys in which they differ, under labels such as `name lr=0.001`."""
     configs = {run: keys_of(run) for run in runs}
     varied_keys = []
     for key in dict.fromkeys(key for config in configs.values() for key in config):
         values = {repr(config.get(key)) for config in configs.values()}
-        if len(values) > 1 and not is_among(key, NEUTRAL_KEYS):
+        if (len(values) > 1 and not is_neutral(key)) or is_among(key, always_shown):
             varied_keys.append(key)
 
     def label(run: StoredRun) -> str:
@@ -241,6 +319,11 @@ def _split_by_keys(
         return " ".join([name, *settings])
 
     return _group_by(label, runs)
+
+
+def is_neutral(key: str) -> bool:
+    in_section = any(f"{key}.".startswith(f"{section}.") for section in NEUTRAL_SECTIONS)
+    return in_section or is_among(key, NEUTRAL_KEYS)
 
 
 def _setting_text(key: str, value: Any) -> str:
@@ -261,7 +344,7 @@ def _most_common(values: list[T]) -> T:
     return Counter(values).most_common(1)[0][0]
 
 
-def _natural_order(name: str) -> list[Any]:
+def natural_order(name: str) -> list[Any]:
     """A sort key by which 16 comes after 4, and 0.001 after 1e-05."""
     parts = re.split(r"(\d+\.?\d*(?:e-?\d+)?)", name)
     return [float(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from runner.comparison.groups import Group
+from runner.comparison.metrics import Tag
 from runner.comparison.runs import StoredRun
 from runner.comparison.study import Study
 from runner.state.schemas import DamagedFileError
@@ -40,15 +41,15 @@ def marl_eval(study: Study) -> tuple[dict[str, Any], list[str]]:
             f"{without_best_test} runs lack the longer test of the best policy, so their "
             "absolute metrics repeat their best test.",
         )
+    if any(Tag.parse(group.tag, teams=()).other_game for group in study.scored):
+        notes.append("marl_eval.json has the tests on the runs' own games, not those of test_on.")
     return {ENVIRONMENT: tasks}, notes
 
 
 def _run_entries(group: Group, run: StoredRun) -> dict[str, Any]:
     """`step_1`, `step_2` and so on for the run's tests, then `absolute_metrics`."""
     teams = list(run.summary["teams"])
-    team = group.metric.partition("/")[0]
-    if team not in teams:
-        team = teams[0]
+    team = Tag.parse(group.tag, teams).team or teams[0]
     records = run.test_episodes()
     tests = [record for record in records if record["policy"] == "last"]
     entries = {

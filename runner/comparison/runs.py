@@ -1,11 +1,12 @@
 """Finds run folders, and reads what a report needs of them."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from runner.comparison.metrics import OTHER_GAME, Tag, is_test
 from runner.config.sections import team_section
 from runner.core.errors import InputError
 from runner.core.trees import flattened
@@ -32,6 +33,7 @@ class StoredRun:
     settings: dict[str, Any] = field(default_factory=dict)  # the main options, and the typed keys
     summary: dict[str, Any] = field(default_factory=dict)
     tests: list[dict[str, Any]] = field(default_factory=list)  # the test lines of `metrics.jsonl`
+    tags: set[str] = field(default_factory=set)  # of all metrics that it has logged
     start_time: float = 0.0
     sections: dict[str, Any] = field(default_factory=dict)  # the config, not flattened
     origin: dict[str, Any] = field(default_factory=dict)
@@ -41,6 +43,20 @@ class StoredRun:
     def leave_out(self, reason: str) -> None:
         self.mark = reason
         self.is_counted = False
+
+    @property
+    def other_games(self) -> dict[str, Any]:
+        """Its `flow.test_on`."""
+        return self.sections["flow"].get(OTHER_GAME) or {}
+
+    def tests_the_usual_game(self, tag: str, usual_games: Mapping[str, Any]) -> bool:
+        """False if the tag is of a game that this run's `flow.test_on` defines in another way."""
+        name = Tag.parse(tag, teams=()).other_game
+        return self.other_games.get(name) == usual_games.get(name)
+
+    def metric_lines(self) -> list[dict[str, Any]]:
+        """All of `metrics.jsonl`. It is read anew, as that of many runs would fill the memory."""
+        return read_lines(self.path / METRICS_FILE, MetricsLine)
 
     def test_episodes(self) -> list[dict[str, Any]]:
         """Each test's metrics by team and episode. Raises `DamagedFileError` if any is lost."""
@@ -117,7 +133,7 @@ def _read_files(path: Path) -> StoredRun:
             raise DamagedFileError(config_file.path, f"it lacks the team {team}") from None
 
     lines = read_lines(path / METRICS_FILE, MetricsLine)
-    tests = [line for line in lines if any(tag.startswith("test/") for tag in line)]
+    tests = [line for line in lines if any(map(is_test, line))]
     ends_within_line = (path / METRICS_FILE).read_bytes()[-1:] not in (b"", b"\n")
     if summary["status"] == "finished" and (ends_within_line or _lacks_last_test(tests, summary)):
         raise DamagedFileError(path / METRICS_FILE, "it is cut short")
@@ -128,6 +144,7 @@ def _read_files(path: Path) -> StoredRun:
         settings={"env": origin["env_name"]} | origin.get("settings", {}),
         summary=summary,
         tests=tests,
+        tags={tag for line in lines for tag in line if "/" in tag},
         start_time=(path / "origin.json").stat().st_mtime,
         sections=config,
         origin=origin,

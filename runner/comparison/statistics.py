@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from runner.core.trees import Array
 
@@ -87,3 +87,19 @@ def student(values: Array) -> Estimate:
     if count > 1:
         margin = stdtrit(count - 1, 0.975) * values.std(0, ddof=1) / np.sqrt(count)
     return Estimate(centre, centre - margin, centre + margin)
+
+
+def welch(first: Array, second: Array) -> float:
+    """The two-sided p-value of Welch's t-test for equal means. Each sample needs two values.
+
+    If neither varies, it is 1 for equal means and 0 for others.
+    """
+    counts = np.array([len(first), len(second)])
+    variances = np.array([first.var(ddof=1), second.var(ddof=1)]) / counts  # of the two means
+    difference = abs(first.mean() - second.mean())
+    if not variances.any():
+        return float(difference == 0)
+    t = difference / np.sqrt(variances.sum())
+    shares = variances / variances.sum()
+    degrees_of_freedom = 1 / (shares**2 / (counts - 1)).sum()
+    return float(2 * stdtr(degrees_of_freedom, -t))

@@ -1,18 +1,23 @@
 """Computes what a report says: each group's score, and each method's aggregates over tasks."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
+from itertools import chain, combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from runner.comparison import statistics
+from runner.comparison.curves import Curve, metric_curves, score_curves
 from runner.comparison.differences import differences
-from runner.comparison.groups import STEP_TOLERANCE, Group
+from runner.comparison.groups import STEP_TOLERANCE, Group, natural_order
+from runner.comparison.labels import position
 from runner.comparison.runs import StoredRun
+from runner.comparison.score_table import ScoreTable, score_table
 from runner.comparison.statistics import Estimate, bootstrap
 from runner.core.trees import Array
+from runner.reporting.fonts import Fonts
 
 AGGREGATES = {
     "IQM": statistics.iqm,
@@ -34,37 +39,83 @@ class TextTable(NamedTuple):
     text_columns: int
 
 
+@dataclass(frozen=True)
+class Options:
+    """What the flags of `marl-report` ask of the tables and figures."""
+
+    pick: str
+    method_order: Sequence[str]  # these methods come first
+    curves: Sequence[str]  # metrics that each get a figure
+    x_axis: str
+    width: float  # of the figures, in inches
+    transpose: bool
+
+
 class Study:
     """The statistics of a set of scored groups, with the tables and notes that present them.
 
     `scores` has an array of normalised scores for each task, by method, with the best IQM first.
-    Methods that were not run on every task are in `incomplete_methods` instead.
+    Methods that were not run on every task are in `incomplete_methods` instead. A method's
+    place in `methods` decides its look in all figures.
     """
 
-    def __init__(self, runs: Sequence[StoredRun], groups: Sequence[Group], pick: str) -> None:
+    def __init__(
+        self, runs: Sequence[StoredRun], groups: Sequence[Group], options: Options
+    ) -> None:
         self.runs = runs
         self.groups = groups
-        self.pick = pick
+        self.options = options
+        self.methods = self._in_order(sorted({group.method for group in groups}, key=natural_order))
         self.scored = [group for group in groups if len(group.scores)]
         self.tasks: dict[str, list[Group]] = {}
         for group in self.scored:
             self.tasks.setdefault(group.task, []).append(group)
+
+        self.score_curves = score_curves(self.tasks, options.x_axis)
+        self.metric_curves = {}
+        for metric in options.curves:
+            if curves := metric_curves(self.tasks, metric, options.x_axis):
+                self.metric_curves[metric] = curves
+        self.names = list(dict.fromkeys([*self.tasks, *(group.method for group in self.scored)]))
+        self.fonts = Fonts([*self.names, *(curve.title for curve in self.all_curves())])
 
         scores = self._normalized_scores_by_method()
         self.incomplete_methods = [name for name in scores if len(scores[name]) < len(self.tasks)]
         ranking = [name for name in scores if name not in self.incomplete_methods]
         ranking.sort(key=lambda method: -statistics.iqm(scores[method]))
         self.scores = {method: scores[method] for method in ranking}
-        self.aggregates = {method: _aggregates(scores[method]) for method in ranking}
+        self.aggregates = {
+            method: _aggregates(scores[method]) for method in self._in_order(ranking)
+        }
 
-        self.top_methods = ranking[:MAX_METHODS]
+        self.top_methods = self._in_order(ranking[:MAX_METHODS])
         self.thresholds = self._profile_thresholds()
         profile = partial(statistics.profile, self.thresholds)
         self.profiles = {method: bootstrap(profile, scores[method]) for method in self.top_methods}
         self.improvements = {
             (first, second): bootstrap(statistics.improvement, scores[first], scores[second])
-            for first, second in self._compared_pairs()
+            for first, second in self._compared_pairs(ranking[:MAX_METHODS])
         }
+
+    def all_curves(self) -> list[Curve]:
+        """The curves of all figures, each once."""
+        curves = chain(self.score_curves, *self.metric_curves.values())
+        unique: dict[tuple[Group, str], Curve] = {}
+        for curve in curves:
+            unique.setdefault((curve.group, curve.tag), curve)
+        return list(unique.values())
+
+    def shown(self, curves: Sequence[Curve]) -> list[Curve]:
+        """Those of one task's curves that a panel has room for: of the best methods."""
+        best_first = sorted(curves, key=lambda curve: -curve.group.sign * curve.group.scores.mean())
+        groups = {curve.group for curve in best_first[:MAX_METHODS]}
+        return [curve for curve in curves if curve.group in groups]
+
+    def paper_table(self) -> ScoreTable:
+        scored_methods = {group.method for group in self.scored}
+        methods = [method for method in self.methods if method in scored_methods]
+        table = score_table(self.tasks, methods, self.options.pick)
+        return table.transposed() if self.options.transpose else table
 
     def tables(self) -> list[TextTable]:
         tables = [self._score_table()]
@@ -103,7 +154,30 @@ class Study:
             notes.append(f"The figures show the best {MAX_METHODS} methods.")
         if len(self.tasks) > MAX_TASKS:
             notes.append(f"The curves show the first {MAX_TASKS} tasks.")
+        return notes + self._curve_notes() + self.fonts.notes()
+
+    def _curve_notes(self) -> list[str]:
+        notes = []
+        for metric, curves in self.metric_curves.items():
+            drawn = {curve.group for curve in curves}
+            if lacking := [group for group in self.scored if group not in drawn]:
+                notes.append(f"No curve of {metric}: {self._group_names(lacking)}.")
+        for metric, curves in {"the score": self.score_curves, **self.metric_curves}.items():
+            if thinned := [curve.group for curve in curves if _lacks_seeds(curve)]:
+                notes.append(
+                    f"Some points of {metric} are not of all seeds, since runs end at different "
+                    f"points or lack values (see curves.csv): {self._group_names(thinned)}."
+                )
         return notes
+
+    def _group_names(self, groups: Sequence[Group]) -> str:
+        """Such as `ippo, mappo on tag`. A method stands alone if all of its groups are meant."""
+        others = {group.method for group in self.scored if group not in groups}
+        names = [f"{g.method} on {g.task}" if g.method in others else g.method for g in groups]
+        return ", ".join(dict.fromkeys(names))
+
+    def _in_order(self, methods: Sequence[str]) -> list[str]:
+        return sorted(methods, key=lambda method: position(method, self.options.method_order))
 
     def _normalized_scores_by_method(self) -> dict[str, list[Array]]:
         by_method: dict[str, list[Array]] = {}
@@ -118,14 +192,15 @@ class Study:
         lowest = min(minima, default=0)
         return np.linspace(max(lowest - 0.2 * (1 - lowest) - 0.01, 0), 1, 101)
 
-    def _compared_pairs(self) -> list[tuple[str, str]]:
-        if len(self.top_methods) <= MAX_FULLY_PAIRED:
-            return list(combinations(self.top_methods, 2))
-        best, *others = self.top_methods
-        return [(best, other) for other in others]
+    def _compared_pairs(self, ranking: Sequence[str]) -> list[tuple[str, str]]:
+        if len(ranking) <= MAX_FULLY_PAIRED:
+            return list(combinations(self._in_order(ranking), 2))
+        best, *others = ranking
+        return [(best, other) for other in self._in_order(others)]
 
     def _score_table(self) -> TextTable:
-        test = "the last test" if self.pick == "last" else "the longer test of the best policy"
+        is_last = self.options.pick == "last"
+        test = "the last test" if is_last else "the longer test of the best policy"
         heading = ["task", "method", "metric", "seeds", "steps", "mean", "95% interval", "IQM"]
         rows = []
         for group in self.groups:
@@ -169,6 +244,12 @@ class Study:
         noun = "tasks" if len(self.tasks) > 1 else "task"
         title = f"Normalised scores over {len(self.tasks)} {noun}"
         return TextTable(title, ["method", *AGGREGATES], rows, text_columns=1)
+
+
+def _lacks_seeds(curve: Curve) -> bool:
+    """Whether a seed has no value at some point after all seeds have begun."""
+    is_complete = curve.seed_counts == len(curve.group.counted)
+    return not is_complete[is_complete.argmax() :].all()
 
 
 def _aggregates(scores: statistics.Scores) -> dict[str, Estimate]:

@@ -1,6 +1,7 @@
 """Draws `curves.png`, the plot of learning curves that a run ends with."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
@@ -17,11 +18,21 @@ Panel: TypeAlias = dict[str, list[tuple[int, float]]]  # the steps and values of
 
 def plot_curves(folder: Path) -> None:
     """Draw a panel for each metric, with thin lines for training and thick ones for the tests."""
-    from matplotlib.figure import Figure  # only now, as it takes a second to import
+    import matplotlib  # only now, as it takes a second to import
+
+    from runner.reporting.fonts import Fonts
 
     panels = _read_panels(folder)
     if not panels:
         return
+    fonts = Fonts(tag for panel in panels.values() for tag in panel)
+    with matplotlib.rc_context(fonts.style):
+        _draw(panels, fonts.drawable, folder / "curves.png")
+
+
+def _draw(panels: dict[str, Panel], drawable: Callable[[str], str], path: Path) -> None:
+    from matplotlib.figure import Figure
+
     teams = list(dict.fromkeys(tag.split("/")[1] for panel in panels.values() for tag in panel))
     taken_colours = [TEAM_COLOURS.get(team) for team in teams]
     spare_colours = [colour for colour in PALETTE if colour not in taken_colours]
@@ -37,12 +48,12 @@ def plot_curves(folder: Path) -> None:
             steps, values = zip(*points, strict=True)
             lines += axes.plot(steps, values, color=colour, **style)
             # A tag such as `test/nash_conv` names no team.
-            labels.append(phase if team == metric else f"{team}, {phase}")
+            labels.append(phase if team == metric else f"{drawable(team)}, {phase}")
         axes.set(xlabel="steps", ylabel=metric)
         axes.ticklabel_format(axis="x", scilimits=(0, 4))
         above_axes = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2}
         axes.legend(lines, labels, frameon=False, fontsize=8, **above_axes)
-    with atomic_write(folder / "curves.png") as file:
+    with atomic_write(path) as file:
         figure.savefig(file, format="png", dpi=100)
 
 
