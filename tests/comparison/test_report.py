@@ -1,33 +1,15 @@
-import csv
 import json
 import re
-import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 import yaml
 
-from runner.cli.report import main
 from runner.comparison import figures
 from tests.fakes.harness import BRIEF, custom, run
 
 LINE = f"env=matrix {custom('Playlist')} {BRIEF} flow.steps=8 flow.test_every=4"
-
-
-@pytest.fixture
-def report(capsys, monkeypatch, request):
-    """Runs the command, and gives what it has printed and the rows of its CSV."""
-    if not request.node.get_closest_marker("whole_endings"):
-        monkeypatch.setattr(figures, "figures", lambda study: [])
-
-    def call(line="outputs", status=0):
-        assert main(shlex.split(line)) == status
-        printed, table = capsys.readouterr(), Path("report/results.csv")
-        rows = list(csv.DictReader(table.read_text().splitlines())) if table.exists() else []
-        return printed.out + printed.err, rows
-
-    return call
 
 
 def copy_run(folder, name, config=None, **summary):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import ttest_ind
 
 from runner.comparison import statistics
 
@@ -29,3 +30,17 @@ def test_students_interval_and_none_from_one_seed():
     assert statistics.student(np.array([1.0, 2, 3])) == pytest.approx((2, -0.484138, 4.484138))
     assert np.isnan(statistics.student(np.ones(1)).low)
     assert np.isnan(statistics.bootstrap(statistics.iqm, [np.ones(1), np.arange(3)]).high)
+
+
+def test_welchs_test_for_unequal_sizes_and_variances():
+    # With one sample constant, t = 3 / sqrt(4 / 3) on 2 degrees of freedom, where p = 1 - t /
+    # sqrt(t^2 + 2).
+    constant, spread = np.array([0.0, 0.0]), np.array([1.0, 3.0, 5.0])
+    assert statistics.welch(constant, spread) == pytest.approx(1 - (6.75 / 8.75) ** 0.5)
+    other = np.array([6.0, 7.5, 6.5, 9.0])
+    expected = ttest_ind(spread, other, equal_var=False).pvalue
+    assert statistics.welch(spread, other) == pytest.approx(expected)
+    assert (statistics.welch(constant, constant), statistics.welch(constant, constant + 1)) == (
+        1,
+        0,
+    )

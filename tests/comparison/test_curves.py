@@ -1,0 +1,74 @@
+import json
+
+import pytest
+
+from tests.fakes.harness import PACE, resume, run
+from tests.fakes.stored_runs import store_run, store_scores
+
+
+def store_drift(seed, drifts, seconds_per_step=1, method="ours"):
+    """A run of 30 steps, with a return of 0 and then 10, that logs `drifts` by step."""
+    lines = [{"steps": 0, "test/red/return": 0}]
+    lines += [{"steps": step, "train/red/drift": drift} for step, drift in drifts.items()]
+    lines += [{"steps": 30, "test/red/return": 10}]
+    store_run(
+        method, seed, [line | {"seconds": line["steps"] * seconds_per_step} for line in lines]
+    )
+
+
+def columns(rows, metric, *names):
+    return [tuple(row[name] for name in names) for row in rows if row["metric"] == metric]
+
+
+def test_the_csv_has_the_mean_its_interval_and_each_seed(report):
+    store_scores("a", [9, 10, 11])
+    first, last = report(file="curves.csv")[1]
+    assert ",".join(first.values()) == "game,a,test/red/return,0,3,0.0,0.0,0.0,0,0,0"
+    assert [float(last[name]) for name in ("steps", "mean", "low", "high", "seed_2")] == (
+        pytest.approx([100, 10, 7.5159, 12.4841, 11], abs=1e-4)
+    )
+
+
+def test_a_training_metric_is_of_the_seeds_that_have_it(report):
+    store_drift(0, {10: 1, 20: 2, 30: 3})
+    store_drift(1, {10: 3, 20: None})
+    store_drift(0, {}, method="baseline")
+    out, rows = report("outputs --curve drift", file="curves.csv")
+    assert columns(rows, "train/red/drift", "method", "steps", "seeds", "mean", "seed_1") == [
+        ("ours", "10", "2", "2.0", "3.0"),
+        ("ours", "20", "1", "2.0", ""),
+        ("ours", "30", "1", "3.0", ""),
+    ]
+    assert "No curve of drift: baseline." in out and "not of all seeds" in out
+
+
+def test_against_seconds_a_finished_run_keeps_its_score_but_not_its_loss(report):
+    store_drift(0, {10: 1, 30: 3})
+    store_drift(1, {10: 1, 30: 3}, seconds_per_step=2)
+    rows = report("outputs --curve train/drift --x-axis seconds", file="curves.csv")[1]
+    assert columns(rows, "test/red/return", "seconds", "seed_0", "seed_1") == [
+        ("0", "0.0", "0.0"),
+        ("30", "10.0", "5.0"),
+        ("60", "10.0", "10.0"),
+    ]
+    assert columns(rows, "train/red/drift", "seconds", "seed_0", "seed_1") == [
+        ("10", "1.0", ""),
+        ("20", "2.0", "1.0"),
+        ("30", "3.0", "1.5"),
+        ("60", "", "3.0"),
+    ]
+
+
+def test_a_wrong_metric_is_refused_with_the_near_one(report):
+    store_drift(0, {10: 1})
+    assert "Did you mean drift?" in report("outputs --curve drfit", status=2)[0]
+    assert "use --curve drift" in report("outputs --figure drift", status=2)[0]
+
+
+@pytest.mark.more
+def test_the_seconds_of_a_resumed_run_go_on(report):
+    folder = run(f"env=matrix team=ippo team.rollout=4 {PACE} flow.steps=120").folder
+    logged = resume(folder, "flow.steps=240").curve("train/red/value_loss")
+    rows = report("outputs --curve value_loss --x-axis seconds", file="curves.csv")[1]
+    drawn = [json.loads(mean) for (mean,) in columns(rows, "train/red/value_loss", "mean")]
+    assert max(logged) == 240 and drawn == list(logged.values())

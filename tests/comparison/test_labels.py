@@ -1,0 +1,78 @@
+from pathlib import Path
+
+import pytest
+
+from tests.fakes.stored_runs import store_scores
+
+
+def store_anchored(weight, task):
+    typed = {"team.algorithm": "anchored:Anchored", "team.weight": weight}
+    store_scores("mappo", [weight], task=task, typed=typed)
+
+
+@pytest.fixture
+def sweep():
+    for task in ("spread", "tag"):
+        store_scores("ippo", [1], task=task)
+        store_scores("mappo", [2], task=task)
+        store_anchored(0.1, task)
+        store_anchored(0.15, task)
+
+
+def names(rows):
+    return [(row["task"], row["method"]) for row in rows]
+
+
+def test_named_methods_and_tasks_come_first_under_their_labels(sweep, report):
+    flags = "--method 'Anchored +team.weight=0.1 as Ours' --method mappo --task 'tag as Tag'"
+    out, rows = report(f"outputs {flags}")
+    methods = ["Ours", "mappo", "ippo", "mappo algorithm=anchored:Anchored weight=0.15"]
+    assert names(rows) == [(task, method) for task in ("Tag", "spread") for method in methods]
+    assert [row["score"] for row in rows[:2]] == ["0.1", "2.0"]
+    assert " & ".join(["Task", *methods]) in Path("report/table.tex").read_text()
+    normalised = out.split("Normalised")[1]
+    assert normalised.index("Ours") < normalised.index("mappo") < normalised.index("ippo")
+
+
+def test_only_the_named_ones_can_be_kept(sweep, report):
+    rows = report("outputs --only --method 'mappo as ippo' --method 'ippo as mappo' --task tag")[1]
+    assert names(rows) == [("tag", "ippo"), ("tag", "mappo")]
+    assert [row["score"] for row in rows] == ["2.0", "1.0"]
+
+
+def test_methods_of_different_tasks_can_share_a_label(report):
+    store_anchored(0.1, "spread")
+    store_anchored(0.3, "tag")
+    rows = report("outputs --method 'weight=0.1 as Ours' --method 'weight=0.3 as Ours'")[1]
+    assert names(rows) == [("spread", "Ours"), ("tag", "Ours")]
+
+
+def test_another_class_never_passes_for_its_option(report):
+    store_anchored(0.1, "spread")
+    assert names(report()[1]) == [("spread", "mappo algorithm=anchored:Anchored")]
+
+
+def test_a_curriculum_is_another_method_on_every_task(report):
+    for task, key in (("spread", "agents"), ("tag", "predators")):
+        store_scores("mappo", [1], task=task, flow={"stages": [{"env": {key: 2}}, {}]})
+    store_scores("mappo", [1], task="spread", flow={"stages": []})
+    store_scores("mappo", [1, 2], task="spread")  # from before that key
+    expected = {("spread", "mappo"), ("spread", "mappo stages"), ("tag", "mappo stages")}
+    assert set(names(report()[1])) == expected
+
+
+def test_wrong_names_are_refused_with_the_near_ones(sweep, report):
+    errors = {
+        "--method ipo": "The nearest are:\n  ippo\n",
+        "--task sprad": "The nearest are:\n  spread\n  tag",
+        "--method Anchored": "matches 2 methods",
+        "--method 'ippo as'": "should be NAME or",
+        "--method ippo --method 'ippo as IPPO'": "names ippo twice",
+        "--method 'ippo as mappo'": "gives 2 methods on spread the name mappo",
+        "--task 'tag as spread'": "gives 2 tasks the name spread",
+        "--only": "Add one of them",
+        "--width nan": "should be 2.5 to 20 inches",
+    }
+    for flags, error in errors.items():
+        assert error in report(f"outputs {flags}", status=2)[0]
+    assert not Path("report").exists()
