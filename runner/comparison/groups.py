@@ -9,11 +9,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import resources
 from typing import Any, TypeVar
 
 import numpy as np
 
-from runner.comparison.metrics import OTHER_GAME, Tag, choices, find_tag, is_test
+from runner.comparison.metrics import TEST_ON, Tag, choices, find_tag, is_test
 from runner.comparison.runs import StoredRun
 from runner.config.keys import MACHINE, is_among
 from runner.config.params import show
@@ -40,7 +41,7 @@ NEUTRAL_KEYS = (
     "flow.test_every",
     "flow.test_episodes",
 )
-NEUTRAL_SECTIONS = (f"flow.{OTHER_GAME}",)  # and all keys under them
+NEUTRAL_SECTIONS = (f"flow.{TEST_ON}",)  # and all keys under them
 # With any of these set, the step at which a run ends depends on how it goes.
 OPEN_ENDED_KEYS = ("flow.target", "flow.episodes", "flow.seconds", "flow.patience")
 STEP_TOLERANCE = 0.05  # the fraction of a run's steps by which its tests may be off the others'
@@ -81,8 +82,7 @@ def group_runs(runs: Sequence[StoredRun]) -> list[Group]:
     by_options = _group_by(partial(_options_name, with_flow=several_flows), runs)
     groups = []
     for options, option_runs in by_options.items():
-        # A run of `team=mappo` with another class must not pass for MAPPO.
-        class_keys = [] if "custom" in re.split("[ =]", options) else ["*.algorithm"]
+        class_keys = _class_keys(option_runs[0])
         by_typed_keys = _split_by_keys(options, option_runs, _method_keys, class_keys)
         for name, method_runs in by_typed_keys.items():
             for task, task_runs in _group_by(lambda run: task_of[run], method_runs).items():
@@ -132,9 +132,7 @@ def scored_teams(groups: Sequence[Group]) -> list[str]:
     """The groups' teams. The one that most of their objectives name comes first."""
     runs = [run for group in groups for run in group.counted]
     teams = dict.fromkeys(team for run in runs for team in run.summary["teams"])
-    mentions: Counter[str] = Counter()
-    for objective in _objectives(groups):
-        mentions.update(re.split("[./]", objective["name"]))
+    mentions = Counter(objective["name"].partition("/")[0] for objective in _objectives(groups))
     return sorted(teams, key=lambda team: -mentions[team])
 
 
@@ -178,7 +176,7 @@ def _leave_out_unscorable(group: Group, objective_name: str, pick: str) -> None:
         elif is_user_function and run.summary["objective"]["name"] != objective_name:
             run.leave_out(f"has another objective than {objective_name}")
         elif not run.tests_the_usual_game(group.tag, group.other_games):
-            run.leave_out(f"has other keys in flow.{OTHER_GAME} than most runs of its task")
+            run.leave_out(f"has other keys in flow.{TEST_ON} than most runs of its task")
         elif pick == "best" and _best_policy_score(run, group.metric) is None:
             run.leave_out(f"has no {group.metric} of its best policy")
 
@@ -193,7 +191,7 @@ def _score_group(group: Group, pick: str, keep_uneven: bool) -> None:
         values = [test[group.tag] for test in run.tests]
         curves.append(np.interp(group.steps, test_steps[run], values) if run.mark else values)
         scores.append(_best_policy_score(run, group.metric) if pick == "best" else values[-1])
-    group.curves = np.array(curves)
+    group.curves = np.array(curves, float)
     group.scores = np.array(scores)
 
 
@@ -273,6 +271,17 @@ def _options_name(run: StoredRun, with_flow: bool) -> str:
     return " ".join(words)
 
 
+def _class_keys(run: StoredRun) -> list[str]:
+    """The keys that can replace a built-in algorithm's class. Its name alone would mislead."""
+    built_in = resources.files("runner.conf") / "team"
+    keys = []
+    for section in ("team", *run.summary["teams"]):
+        option = run.settings.get(f"team@{section}") or run.settings.get("team")
+        if option != "custom" and (built_in / f"{option}.yaml").is_file():
+            keys.append(f"{section}.algorithm")
+    return keys
+
+
 def _env_keys(run: StoredRun) -> dict[str, Any]:
     return {key: value for key, value in run.config.items() if key.startswith("env.")}
 
@@ -310,7 +319,7 @@ def _split_by_keys(
     varied_keys = []
     for key in dict.fromkeys(key for config in configs.values() for key in config):
         values = {repr(config.get(key)) for config in configs.values()}
-        if (len(values) > 1 and not is_neutral(key)) or is_among(key, always_shown):
+        if (len(values) > 1 and not is_neutral(key)) or key in always_shown:
             varied_keys.append(key)
 
     def label(run: StoredRun) -> str:

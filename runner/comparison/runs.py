@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from runner.comparison.metrics import OTHER_GAME, Tag, is_test
+from runner.comparison.metrics import TEST_ON, Tag, is_test
 from runner.config.sections import team_section
 from runner.core.errors import InputError
 from runner.core.trees import flattened
@@ -47,11 +47,11 @@ class StoredRun:
     @property
     def other_games(self) -> dict[str, Any]:
         """Its `flow.test_on`."""
-        return self.sections["flow"].get(OTHER_GAME) or {}
+        return self.sections["flow"].get(TEST_ON) or {}
 
     def tests_the_usual_game(self, tag: str, usual_games: Mapping[str, Any]) -> bool:
         """False if the tag is of a game that this run's `flow.test_on` defines in another way."""
-        name = Tag.parse(tag, teams=()).other_game
+        name = Tag.parse(tag, self.summary["teams"]).other_game
         return self.other_games.get(name) == usual_games.get(name)
 
     def metric_lines(self) -> list[dict[str, Any]]:

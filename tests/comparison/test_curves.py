@@ -23,7 +23,7 @@ def columns(rows, metric, *names):
 def test_the_csv_has_the_mean_its_interval_and_each_seed(report):
     store_scores("a", [9, 10, 11])
     first, last = report(file="curves.csv")[1]
-    assert ",".join(first.values()) == "game,a,test/red/return,0,3,0.0,0.0,0.0,0,0,0"
+    assert ",".join(first.values()) == "game,a,test/red/return,0,3,0.0,0.0,0.0,0.0,0.0,0.0"
     assert [float(last[name]) for name in ("steps", "mean", "low", "high", "seed_2")] == (
         pytest.approx([100, 10, 7.5159, 12.4841, 11], abs=1e-4)
     )
@@ -57,6 +57,22 @@ def test_against_seconds_a_finished_run_keeps_its_score_but_not_its_loss(report)
         ("30", "3.0", "1.5"),
         ("60", "", "3.0"),
     ]
+
+
+def test_a_test_on_another_game_is_scored_among_the_runs_that_mean_the_same_game(report):
+    tag = "test/red/test_on/big/return"
+    for seed, agents in enumerate([20, 20, 10]):
+        lines = [{"steps": 0, "test/red/return": 1, tag: 5 + seed}]
+        store_run("a", seed, lines, flow={"test_on": {"big": {"agents": agents}}})
+    store_run("a", 3, [{"steps": 0, "test/red/return": 1}])
+    assert [row["method"] for row in report()[1]] == ["a"] * 4
+    for name in ("test_on.big.return", "test_on.big.red/return", "red/test_on/big/return"):
+        out, rows = report(f"outputs --figure {name}")
+        assert [row["score"] for row in rows] == ["5", "6", "", ""]
+        assert "has other keys in flow.test_on" in out
+    rows = report("outputs --curve test_on.big.return", file="curves.csv")[1]
+    assert columns(rows, tag, "seeds", "mean") == [("2", "5.5")]
+    assert "mean test_on.big.return?" in report("outputs --figure test_on.bg.return", 2)[0]
 
 
 def test_a_wrong_metric_is_refused_with_the_near_one(report):

@@ -72,7 +72,7 @@ def test_long_names_in_any_script_fit_a_column_and_stay_apart(drawn):
     for figure in drawn().values():
         assert figure.get_figwidth() == 3.3
         assert len(legend_looks(figure)) == len(methods)
-        titles = [axes.title for axes in figure.axes]
+        titles = [axes.title for axes in figure.axes if axes.get_title()]
         for text in [*titles, *figure.legends[0].findobj(Text)]:
             box = text.get_window_extent()
             assert figure.bbox.contains(*box.p0) and figure.bbox.contains(*box.p1)

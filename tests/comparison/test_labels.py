@@ -28,7 +28,7 @@ def test_named_methods_and_tasks_come_first_under_their_labels(sweep, report):
     out, rows = report(f"outputs {flags}")
     methods = ["Ours", "mappo", "ippo", "mappo algorithm=anchored:Anchored weight=0.15"]
     assert names(rows) == [(task, method) for task in ("Tag", "spread") for method in methods]
-    assert [row["score"] for row in rows[:2]] == ["0.1", "2.0"]
+    assert [row["score"] for row in rows[:2]] == ["0.1", "2"]
     assert " & ".join(["Task", *methods]) in Path("report/table.tex").read_text()
     normalised = out.split("Normalised")[1]
     assert normalised.index("Ours") < normalised.index("mappo") < normalised.index("ippo")
@@ -37,7 +37,7 @@ def test_named_methods_and_tasks_come_first_under_their_labels(sweep, report):
 def test_only_the_named_ones_can_be_kept(sweep, report):
     rows = report("outputs --only --method 'mappo as ippo' --method 'ippo as mappo' --task tag")[1]
     assert names(rows) == [("tag", "ippo"), ("tag", "mappo")]
-    assert [row["score"] for row in rows] == ["2.0", "1.0"]
+    assert [row["score"] for row in rows] == ["2", "1"]
 
 
 def test_methods_of_different_tasks_can_share_a_label(report):
