@@ -45,10 +45,8 @@ class Curve:
 
 def score_curves(tasks: Mapping[str, Sequence[Group]], x_axis: str) -> list[Curve]:
     """Each group's curve of the metric that it is scored by."""
-    groups = [group for task_groups in tasks.values() for group in task_groups]
-    if x_axis == "steps":  # the runs of a group have been tested at the same steps
-        return [Curve(g, g.tag, g.counted, g.steps, g.curves) for g in groups]
-    return [curve for group in groups if (curve := _curve(group, group.tag, x_axis))]
+    curves = [_curve(group, group.tag, x_axis) for groups in tasks.values() for group in groups]
+    return [curve for curve in curves if curve]
 
 
 def metric_curves(tasks: Mapping[str, Sequence[Group]], name: str, x_axis: str) -> list[Curve]:
@@ -75,6 +73,9 @@ def _curve(group: Group, tag: str, x_axis: str) -> Curve | None:
     After its end, a run keeps its last test result, since its policy stays what it is. A metric of
     training has no value there.
     """
+    is_even = not any(run.mark for run in group.counted)
+    if tag == group.tag and x_axis == "steps" and is_even:
+        return Curve(group, tag, group.counted, group.steps, group.curves)
     points = {}
     for run in group.counted:
         if tag in run.tags and run.tests_the_usual_game(tag, group.other_games):

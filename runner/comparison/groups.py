@@ -42,8 +42,8 @@ NEUTRAL_KEYS = (
     "flow.test_episodes",
 )
 NEUTRAL_SECTIONS = (f"flow.{TEST_ON}",)  # and all keys under them
-# With any of these set, the step at which a run ends depends on how it goes.
-OPEN_ENDED_KEYS = ("flow.target", "flow.episodes", "flow.seconds", "flow.patience")
+# With any of these set for the flow or a stage, the step at which it ends depends on how it goes.
+OPEN_ENDED_KEYS = ("target", "episodes", "seconds", "patience")
 STEP_TOLERANCE = 0.05  # the fraction of a run's steps by which its tests may be off the others'
 
 
@@ -64,6 +64,10 @@ class Group:
     @property
     def metric(self) -> str:
         return self.tag.removeprefix("test/")
+
+    @property
+    def is_scored_on_other_game(self) -> bool:
+        return f"/{TEST_ON}/" in self.tag
 
     @property
     def counted(self) -> list[StoredRun]:
@@ -176,7 +180,9 @@ def _leave_out_unscorable(group: Group, objective_name: str, pick: str) -> None:
         elif is_user_function and run.summary["objective"]["name"] != objective_name:
             run.leave_out(f"has another objective than {objective_name}")
         elif not run.tests_the_usual_game(group.tag, group.other_games):
-            run.leave_out(f"has other keys in flow.{TEST_ON} than most runs of its task")
+            run.leave_out(f"means another game in flow.{TEST_ON} than most runs of its task")
+        elif run.missed_last_stage and not group.is_scored_on_other_game:
+            run.leave_out("ended before its last stage, so it was not tested on this task")
         elif pick == "best" and _best_policy_score(run, group.metric) is None:
             run.leave_out(f"has no {group.metric} of its best policy")
 
@@ -220,8 +226,7 @@ def _mark_uneven(test_steps: dict[StoredRun, Array], keep_uneven: bool) -> Array
         run: (len(steps), run.config.get("flow.test_episodes")) for run, steps in test_steps.items()
     }
     usual_tests, usual_episodes = _most_common(list(plans.values()))
-    first_run = next(iter(test_steps))
-    is_open_ended = any(first_run.config.get(key) is not None for key in OPEN_ENDED_KEYS)
+    is_open_ended = _is_open_ended(next(iter(test_steps)))
     if is_open_ended:
         usual_tests = max(tests for tests, episodes in plans.values() if episodes == usual_episodes)
     usual_plan = (usual_tests, usual_episodes)
@@ -238,11 +243,16 @@ def _mark_uneven(test_steps: dict[StoredRun, Array], keep_uneven: bool) -> Array
     return usual_steps
 
 
+def _is_open_ended(run: StoredRun) -> bool:
+    parts = [run.sections["flow"], *run.stages]
+    return any(part.get(key) is not None for part in parts for key in OPEN_ENDED_KEYS)
+
+
 def _task_names(runs: Sequence[StoredRun]) -> dict[StoredRun, str]:
     """Each run's task: its game, with the `env` keys that differ among that game's runs."""
     task_of = {}
     for game, game_runs in _group_by(_game_name, runs).items():
-        for task, task_runs in _split_by_keys(game, game_runs, _env_keys).items():
+        for task, task_runs in _split_by_keys(game, game_runs, lambda run: run.game).items():
             for run in task_runs:
                 task_of[run] = task
     return task_of
@@ -251,7 +261,7 @@ def _task_names(runs: Sequence[StoredRun]) -> dict[StoredRun, str]:
 def _game_name(run: StoredRun) -> str:
     name = str(run.settings["env"])
     is_adapter = name in ("pettingzoo", "gymnasium", "rllib", "openspiel", "vmas", "jaxmarl")
-    return str(run.config.get("env.id", name)) if is_adapter else name
+    return str(run.game.get("env.id", name)) if is_adapter else name
 
 
 def _options_name(run: StoredRun, with_flow: bool) -> str:
@@ -266,7 +276,7 @@ def _options_name(run: StoredRun, with_flow: bool) -> str:
     words += [f"{team}={option}" for team, option in options.items() if option]
     if with_flow or not words:
         words.append(str(run.settings.get("flow")))
-    if run.config.get("flow.stages"):
+    if run.stages:
         words.append("stages")
     return " ".join(words)
 
@@ -282,13 +292,9 @@ def _class_keys(run: StoredRun) -> list[str]:
     return keys
 
 
-def _env_keys(run: StoredRun) -> dict[str, Any]:
-    return {key: value for key, value in run.config.items() if key.startswith("env.")}
-
-
 def _non_env_keys(run: StoredRun) -> dict[str, Any]:
     keys = {key: value for key, value in run.config.items() if not key.startswith("env.")}
-    if not keys.get("flow.stages"):  # as in a run from before that key
+    if not run.stages:  # as in a run from before that key
         keys.pop("flow.stages", None)
     return keys
 

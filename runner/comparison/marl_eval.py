@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from runner.comparison.groups import Group
-from runner.comparison.metrics import TEST_ON, Tag
+from runner.comparison.metrics import Tag
 from runner.comparison.runs import StoredRun
 from runner.comparison.study import Study
 from runner.state.schemas import DamagedFileError
@@ -41,7 +41,7 @@ def marl_eval(study: Study) -> tuple[dict[str, Any], list[str]]:
             f"{without_best_test} runs lack the longer test of the best policy, so their "
             "absolute metrics repeat their best test.",
         )
-    if any(f"/{TEST_ON}/" in group.tag for group in study.scored):
+    if any(group.is_scored_on_other_game for group in study.scored):
         notes.append("marl_eval.json has the tests on the runs' own games, not those of test_on.")
     return {ENVIRONMENT: tasks}, notes
 

@@ -45,9 +45,26 @@ class StoredRun:
         self.is_counted = False
 
     @property
+    def stages(self) -> list[dict[str, Any]]:
+        stages = self.sections["flow"].get("stages") or []
+        return [flattened(stage) for stage in stages if isinstance(stage, dict)]
+
+    @property
+    def game(self) -> dict[str, Any]:
+        """The `env.` keys of the game that it is scored on: in a curriculum, the last stage's."""
+        last_stage = self.stages[-1] if self.stages else {}
+        keys = self.config | last_stage
+        return {key: value for key, value in keys.items() if key.startswith("env.")}
+
+    @property
     def other_games(self) -> dict[str, Any]:
-        """Its `flow.test_on`."""
-        return self.sections["flow"].get(TEST_ON) or {}
+        """All keys of each game in its `flow.test_on`."""
+        games = self.sections["flow"].get(TEST_ON) or {}
+        return {name: flattened(self.sections["env"]) | flattened(games[name]) for name in games}
+
+    @property
+    def missed_last_stage(self) -> bool:
+        return any(stage["start"] is None for stage in self.summary.get("stages", []))
 
     def tests_the_usual_game(self, tag: str, usual_games: Mapping[str, Any]) -> bool:
         """False if the tag is of a game that this run's `flow.test_on` defines in another way."""

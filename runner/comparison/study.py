@@ -158,6 +158,12 @@ class Study:
 
     def _curve_notes(self) -> list[str]:
         notes = []
+        staged = [g for g in self.scored if g.counted[0].stages and not g.is_scored_on_other_game]
+        if staged:
+            notes.append(
+                f"Each stage is tested on its own game: {self._group_names(staged)}. For curves "
+                "of one game, train with flow.test_on, and use --figure test_on.NAME.METRIC."
+            )
         for metric, curves in self.metric_curves.items():
             drawn = {curve.group for curve in curves}
             if lacking := [group for group in self.scored if group not in drawn]:

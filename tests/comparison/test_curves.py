@@ -69,10 +69,18 @@ def test_a_test_on_another_game_is_scored_among_the_runs_that_mean_the_same_game
     for name in ("test_on.big.return", "test_on.big.red/return", "red/test_on/big/return"):
         out, rows = report(f"outputs --figure {name}")
         assert [row["score"] for row in rows] == ["5", "6", "", ""]
-        assert "has other keys in flow.test_on" in out
+        assert "means another game in flow.test_on" in out
     rows = report("outputs --curve test_on.big.return", file="curves.csv")[1]
     assert columns(rows, tag, "seeds", "mean") == [("2", "5.5")]
     assert "mean test_on.big.return?" in report("outputs --figure test_on.bg.return", 2)[0]
+
+
+def test_seeds_whose_stages_end_by_a_target_all_count_and_are_drawn_to_their_ends(report):
+    for seed, steps in enumerate([(0, 10, 20), (0, 10, 20), (0, 40)]):
+        lines = [{"steps": step, "test/red/return": step} for step in steps]
+        store_run("a", seed, lines, flow={"stages": [{"target": 1}, {"steps": 10}]})
+    last = report(file="curves.csv")[1][-1]
+    assert (last["steps"], last["seed_0"], last["seed_2"]) == ("40", "20.0", "40.0")
 
 
 def test_a_wrong_metric_is_refused_with_the_near_one(report):

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -59,6 +60,24 @@ def test_a_curriculum_is_another_method_on_every_task(report):
     store_scores("mappo", [1, 2], task="spread")  # from before that key
     expected = {("spread", "mappo"), ("spread", "mappo stages"), ("tag", "mappo stages")}
     assert set(names(report()[1])) == expected
+
+
+def test_a_curriculums_task_is_the_game_of_its_last_stage(report):
+    stages = [{"env": {"agents": 2}, "target": 1}, {"env": {"agents": 5}}]
+    store_scores("mappo", [1, 1], env={"agents": 3}, flow={"stages": stages})
+    store_scores("mappo", [1], env={"agents": 3})
+    store_scores("mappo", [1], env={"agents": 5})
+    stuck = Path("outputs/0001/summary.json")
+    starts = {"stages": [{"start": 0}, {"start": None}]}
+    stuck.write_text(json.dumps(json.loads(stuck.read_text()) | starts))
+    out, rows = report()
+    assert [(row["task"], row["method"], row["mark"][:27]) for row in rows] == [
+        ("game agents=3", "mappo", ""),
+        ("game agents=5", "mappo", ""),
+        ("game agents=5", "mappo stages", ""),
+        ("game agents=5", "mappo stages", "ended before its last stage"),
+    ]
+    assert "Each stage is tested on its own game: mappo stages." in out
 
 
 def test_wrong_names_are_refused_with_the_near_ones(sweep, report):

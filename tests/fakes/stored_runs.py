@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 
-def store_run(method, seed, lines, task="game", flow=None, direction="max", typed=None):
+def store_run(method, seed, lines, task="game", flow=None, direction="max", typed=None, env=None):
     """`lines` are those of `metrics.jsonl`. The objective is `test/red/return`."""
     folder = Path("outputs", f"{len(list(Path().glob('outputs/*'))):04}")
     folder.mkdir(parents=True)
@@ -14,7 +14,7 @@ def store_run(method, seed, lines, task="game", flow=None, direction="max", type
         test["test/objective"] = test["test/red/return"]
     objective = {"name": "red/return", "direction": direction, "last": tests[-1]["test/objective"]}
     documents = {
-        "config.yaml": {"seed": seed, "env": {}, "flow": flow or {}, "team": {"algorithm": "a:A"}},
+        "config.yaml": {"seed": seed, "env": env or {}, "flow": flow or {}, "team": {"algorithm": "a:A"}},
         "origin.json": {
             "working_folder": ".",
             "env_name": task,
