@@ -70,8 +70,8 @@ def metric_curves(tasks: Mapping[str, Sequence[Group]], name: str, x_axis: str) 
 def _curve(group: Group, tag: str, x_axis: str) -> Curve | None:
     """The seeds' values at the points of all of them, by linear interpolation.
 
-    After its end, a run keeps its last test result, since its policy stays what it is. A metric of
-    training has no value there.
+    A policy does not change before its training or after it, so the tests at those two ends hold
+    beyond them. A metric of training has no value there.
     """
     is_even = not any(run.mark for run in group.counted)
     if tag == group.tag and x_axis == "steps" and is_even:
@@ -87,8 +87,9 @@ def _curve(group: Group, tag: str, x_axis: str) -> Curve | None:
     x = np.unique([position for series in points.values() for position in series])
     after_end = None if is_test(tag) else np.nan
     rows = []
-    for series in points.values():
-        rows.append(np.interp(x, list(series), list(series.values()), np.nan, after_end))
+    for run, series in points.items():
+        before_start = None if is_test(tag) and run.tests[0]["steps"] == 0 else np.nan
+        rows.append(np.interp(x, list(series), list(series.values()), before_start, after_end))
     return Curve(group, tag, list(points), x, np.array(rows))
 
 

@@ -60,7 +60,7 @@ class StoredRun:
     def other_games(self) -> dict[str, Any]:
         """All keys of each game in its `flow.test_on`."""
         games = self.sections["flow"].get(TEST_ON) or {}
-        return {name: flattened(self.sections["env"]) | flattened(games[name]) for name in games}
+        return {name: self.game | flattened(games[name], "env.") for name in games}
 
     @property
     def missed_last_stage(self) -> bool:

@@ -45,7 +45,7 @@ class Fonts:
 
     def drawable(self, text: str) -> str:
         """The text, with code points for the characters that no font has."""
-        parts = []
+        parts: list[str] = []
         for is_missing, characters in groupby(text, lambda character: character in self.missing):
             if not is_missing:
                 parts += characters

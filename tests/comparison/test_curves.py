@@ -59,6 +59,15 @@ def test_against_seconds_a_finished_run_keeps_its_score_but_not_its_loss(report)
     ]
 
 
+def test_a_seed_that_is_slow_to_start_counts_with_its_untrained_score(report):
+    for seed, start in enumerate((0, 50)):
+        untrained = {"steps": 0, "seconds": start, "test/red/return": 0}
+        trained = {"steps": 9, "seconds": start + 10, "test/red/return": 8}
+        store_run("a", seed, [untrained, trained])
+    rows = report("outputs --x-axis seconds", file="curves.csv")[1]
+    assert [float(row["mean"]) for row in rows] == [0, 4, 4, 8]
+
+
 def test_a_test_on_another_game_is_scored_among_the_runs_that_mean_the_same_game(report):
     tag = "test/red/test_on/big/return"
     for seed, agents in enumerate([20, 20, 10]):

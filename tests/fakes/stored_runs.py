@@ -14,7 +14,12 @@ def store_run(method, seed, lines, task="game", flow=None, direction="max", type
         test["test/objective"] = test["test/red/return"]
     objective = {"name": "red/return", "direction": direction, "last": tests[-1]["test/objective"]}
     documents = {
-        "config.yaml": {"seed": seed, "env": env or {}, "flow": flow or {}, "team": {"algorithm": "a:A"}},
+        "config.yaml": {
+            "seed": seed,
+            "env": env or {},
+            "flow": flow or {},
+            "team": {"algorithm": "a:A"},
+        },
         "origin.json": {
             "working_folder": ".",
             "env_name": task,
