@@ -26,8 +26,14 @@ class LoggerRecord:
     def __init__(self, folder: Path, logger: dict[str, Any], group: str) -> None:
         self._path = folder / RECORD_FILE
         self.news: str | None = None
-        new = {"id": secrets.token_hex(8), "group": group, "logger": logger, "steps": 0, "tags": []}
-        self._content: dict[str, Any] = self._continued(logger) or new
+        new: dict[str, Any] = {
+            "id": secrets.token_hex(8),
+            "group": group,
+            "logger": logger,
+            "steps": 0,
+            "tags": [],
+        }
+        self._content = self._continued(logger) or new
         self._content["folder"] = str(folder)
         self.id: str = self._content["id"]
         self.group: str = self._content["group"]
