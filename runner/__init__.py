@@ -107,7 +107,7 @@ def pettingzoo_env(name: str, *, config_dir: str | Path | None = None, **keys: A
     `name` may be an option in `config_dir`, or a `module:Class` of your own.
     It is an `AECEnv` if the game is turn-based, and otherwise a `ParallelEnv`.
     """
-    from runner.cli.export import export  # deferred, because it imports Hydra
+    from runner.cli.pettingzoo_env import export  # deferred, because it imports Hydra
 
     return export(name, config_dir, keys)
 

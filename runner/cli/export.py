@@ -1,40 +1,97 @@
-"""Opens a batched game, with the settings of its YAML file, as a PettingZoo game."""
+"""The `marl-export` command."""
 
+import argparse
+import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from hydra.types import RunMode
-from omegaconf import OmegaConf
+from runner.cli.arguments import Parser
+from runner.config.imports import refuse_missing_extra
+from runner.core.errors import InputError, WriteError, report, warn
+from runner.core.files import atomic_write
 
-from runner.cli.config_dir import search_path
-from runner.cli.job import add_cwd_to_import_path
-from runner.cli.loader import Loader
-from runner.config.imports import is_reference, resolve
-from runner.config.options import GameOptions
-from runner.config.params import Section, build
-from runner.core.errors import InputError
-from runner.games.adapters.export import AECExport, ParallelExport
-from runner.games.factory import with_signal
+SUFFIX = ".onnx"
 
 
-def export(name: str, config_dir: str | Path | None, keys: dict[str, Any]) -> Any:
-    """The game as a parallel environment, or as an AEC environment if it is turn-based."""
-    if not isinstance(name, str):
-        raise InputError(f"pettingzoo_env takes a name or 'module:Class' as text, not {name!r}.")
-    add_cwd_to_import_path()
-    defaults = {"game": name} if is_reference(name) else _env_config(name, config_dir)
-    options, params = Section("env", defaults | keys).take(GameOptions)
-    factory = resolve(options.game, "env.game")
+def parser() -> argparse.ArgumentParser:
+    description = "Write a stored policy as an ONNX model, from raw observations to greedy actions."
+    flags = Parser(prog="marl-export", description=description, allow_abbrev=False)
+    add = flags.add_argument
+    add("run", metavar="RUN", help="a run's folder, or a policy file")
+    add("--out", metavar="FILE", default="policy.onnx", help="default: policy.onnx")
+    add("--team", metavar="NAME", help="which team, in a run of several")
+    add("--pick", choices=["last", "best"], default="last", help="which policy; default: last")
+    add(
+        "--agent", metavar="ID", help="if a team's spaces differ: the agents with those of this one"
+    )
+    add(
+        "--legal",
+        action=argparse.BooleanOptionalAction,
+        help="whether the model takes action masks; default: if training had any",
+    )
+    return flags
 
-    def make_game(rng: Any) -> Any:
-        game = build(factory, params, copies=1, rng=rng)
-        return with_signal(game, options, 1, rng)
 
-    env = ParallelExport(make_game, name, options.max_steps)
-    return AECExport(make_game, name, options.max_steps) if env.spec.turn_based else env
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    try:
+        _export(parser().parse_args(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        return report(error)
+    return 0
 
 
-def _env_config(name: str, config_dir: str | Path | None) -> Any:
-    loader = Loader(search_path(config_dir))
-    config = loader.load_configuration("config", [f"env={name}"], RunMode.RUN)
-    return OmegaConf.to_container(config.env, resolve=True)
+def _export(arguments: argparse.Namespace) -> None:
+    out = Path(arguments.out).expanduser()
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder. Name a file, such as {out / 'policy.onnx'}.")
+    if out.exists() and out.suffix != SUFFIX:
+        raise InputError(
+            f"--out {out} exists, and would be lost. Name a file that ends in {SUFFIX}."
+        )
+    try:  # imported late, to keep --help quick
+        from runner.exporting.onnx_policy import export
+        from runner.storage.standalone import find_teams_policy
+    except ImportError as error:
+        refuse_missing_extra(error, "marl-export")
+        raise
+
+    stored = find_teams_policy(arguments.run, arguments.team, arguments.pick, "RUN", "--team")
+    if arguments.team not in (None, stored.origin.get("team")):
+        raise InputError(
+            f"--team {arguments.team}: {arguments.run} holds only the team "
+            f"{stored.origin.get('team')}. Name that, or drop --team."
+        )
+    serialized, model, checked, warnings = export(stored, arguments.agent, arguments.legal)
+    _write(out, serialized)
+
+    for warning in warnings:
+        warn(warning)
+    print(f"Wrote {out}, for {_listed(model.agents)}.")
+    for title, ports in ("Inputs", model.inputs), ("Outputs", model.outputs):
+        described = [
+            f"{port.name} {port.dtype}[{', '.join(map(str, port.shape))}]" for port in ports
+        ]
+        print(f"{title}: {_listed(described)}")
+    print(f"In onnxruntime, it matches the policy on {checked} random observations.")
+    if stored.snapshot.test_mode == "sample":
+        print("Its `action` is the greedy one, whereas this policy was tested by sampling.")
+
+
+def _write(out: Path, content: bytes) -> None:
+    try:
+        with atomic_write(out) as file:
+            file.write(content)
+    except WriteError:
+        raise
+    except OSError as error:
+        raise InputError(
+            f"--out {out} cannot be written: {error.strerror}. Name another."
+        ) from None
+
+
+def _listed(names: Sequence[str], most: int = 12) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

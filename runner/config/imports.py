@@ -23,6 +23,7 @@ from runner.core.trees import tree_leaves
 EXTRAS = dict.fromkeys(["mpe2", "pygame", "lbforaging", "rware", "pyspiel"], "envs")
 EXTRAS |= {"vmas": "vmas", "ray": "ray"}
 EXTRAS |= dict.fromkeys(["jax", "jaxmarl"], "jaxmarl")
+EXTRAS |= dict.fromkeys(["onnx", "onnxruntime"], "onnx")
 
 _REFERENCE = re.compile(r"\s*(?P<module>.+?)\s*(?:->|:)\s*(?P<name>\w+(?:\.\w+)*)\s*")
 _FILE_REFERENCE = re.compile(r"\.py\s*(->|:)")

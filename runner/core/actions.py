@@ -58,10 +58,10 @@ class ActionCodec(Layout):
         is_wide = (low <= 0) & (high >= 0) & (np.maximum(-low, high) > WIDE_BOUND)
         self.wide = is_wide & self.bounded & ~is_integer & logarithmic  # [C]
         self._has_wide = bool(self.wide.any())
-        self._knee = np.maximum(-low, high) * KNEE
+        self.knee = np.maximum(-low, high) * KNEE
         low, high = self._compressed(low), self._compressed(high)
-        self._centre = (low + high) / 2
-        self._half_range = (high - low + is_integer) / 2
+        self.centre = (low + high) / 2
+        self.half_range = (high - low + is_integer) / 2
 
     def decode(self, discrete: Array, continuous: Array) -> Tree:
         """The actions of the space. Continuous actions beyond a bound are clipped to it."""
@@ -70,27 +70,27 @@ class ActionCodec(Layout):
 
     def in_units(self, continuous: Array) -> Array:
         """Continuous actions rescaled from [-1, 1] to the Boxes' own units, without clipping."""
-        elements = self._centre + self._half_range * continuous
+        elements = self.centre + self.half_range * continuous
         return self._expanded(elements) if self._has_wide else elements
 
     def normalized(self, elements: Array) -> Array:
         """The inverse of `in_units`."""
-        half_range = np.where(self._half_range > 0, self._half_range, 1)
-        return (self._compressed(elements) - self._centre) / half_range
+        half_range = np.where(self.half_range > 0, self.half_range, 1)
+        return (self._compressed(elements) - self.centre) / half_range
 
     def _compressed(self, elements: Array) -> Array:
         """For wide elements: asinh up to the knee, and its tangent beyond."""
         if not self._has_wide:
             return elements
-        within = elements.clip(-self._knee, self._knee)
-        beyond = (elements - within) / np.hypot(1, self._knee)
+        within = elements.clip(-self.knee, self.knee)
+        beyond = (elements - within) / np.hypot(1, self.knee)
         return np.where(self.wide, np.arcsinh(within) + beyond, elements)
 
     def _expanded(self, compressed: Array) -> Array:
         """The inverse of `_compressed`."""
-        knee = np.arcsinh(self._knee)
+        knee = np.arcsinh(self.knee)
         within = compressed.clip(-knee, knee)
-        beyond = (compressed - within) * np.hypot(1, self._knee)
+        beyond = (compressed - within) * np.hypot(1, self.knee)
         return np.where(self.wide, np.sinh(within) + beyond, compressed)
 
     def assemble(self, discrete: Array, elements: Array) -> Tree:

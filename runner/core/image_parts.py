@@ -92,16 +92,17 @@ def _block_means(images: Array, rows: int, columns: int) -> Array:
     return (means if images.dtype.kind == "f" else np.ceil(means)).astype(images.dtype, order="C")
 
 
-def _channels_first(images: Array) -> Array:
-    """Images as `[N, C, H, W]`.
+def has_channels_first(shape: tuple[int, ...]) -> bool:
+    """The channels are the axis beside two equal ones, or else the shorter of the outer two."""
+    first, middle, last = shape
+    return first != middle and (middle == last or first < last)
 
-    The channels are the axis beside two equal ones, or else the shorter of the outer two.
-    """
+
+def _channels_first(images: Array) -> Array:
+    """Images as `[N, C, H, W]`."""
     if images.ndim == 3:
         return images[:, None]
-    first, middle, last = images.shape[1:]
-    is_channels_first = first != middle and (middle == last or first < last)
-    return images if is_channels_first else np.moveaxis(images, 3, 1)
+    return images if has_channels_first(images.shape[1:]) else np.moveaxis(images, 3, 1)
 
 
 def _has_image_shape(leaf: Leaf) -> bool:

@@ -87,7 +87,8 @@ class Run:
     def origin_of(self, team: str, spec: Spec) -> dict[str, Any]:
         """Where a policy that is stored now is from."""
         agents = list(map(str, spec.agents))
-        return {"team": team, "agents": agents, "steps": self.clock.steps, **self.origin}
+        origin = {"team": team, "agents": agents, "steps": self.clock.steps, **self.origin}
+        return origin | spec.describe_state()  # for the values of a central critic
 
     def store_policies(self, best: Iterable[str] = ()) -> None:
         """Store every team's policy as its last, and that of the teams in `best` as their best."""

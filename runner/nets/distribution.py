@@ -32,6 +32,7 @@ class ActionMasker(nn.Module):
 
     columns: Tensor
     real: Tensor
+    real_columns: Tensor
     offsets: Tensor
 
     def __init__(self, actions: ActionCodec) -> None:
@@ -43,6 +44,7 @@ class ActionMasker(nn.Module):
         columns = (actions.offsets[:, None] + steps) * real
         self.register_buffer("columns", torch.as_tensor(columns), persistent=False)
         self.register_buffer("real", torch.as_tensor(real), persistent=False)
+        self.register_buffer("real_columns", torch.tensor(np.flatnonzero(real)), persistent=False)
         self.register_buffer("offsets", torch.as_tensor(actions.offsets), persistent=False)
 
     @has_kernel("f539353f")
@@ -56,7 +58,8 @@ class ActionMasker(nn.Module):
 
     def flatten(self, table: Tensor) -> Tensor:
         """`[..., D, M]` as `[..., K]`."""
-        return table[..., self.real] if self.ragged else table.flatten(-2)
+        flat = table.flatten(-2)
+        return flat.index_select(-1, self.real_columns) if self.ragged else flat
 
     def one_hot(self, discrete: Tensor) -> Tensor:
         """`[..., D]` as `[..., K]`."""

@@ -50,7 +50,8 @@ class Packing(NamedTuple):
         flags, features, *of_edges = packed.split(self.sizes, 1)
         present = flags > 0
         features = features.view(len(packed), self.slots, self.width)
-        if self.is_padded:  # no time is spent on the last slots while no row uses them
+        # No time is spent on the last slots while no row uses them. A traced graph keeps all.
+        if self.is_padded and not torch.jit.is_tracing():
             used = max(present.any(0).nonzero().flatten().tolist(), default=0) + 1
             features, present = features[:, :used], present[:, :used]
         if self.edges is None:

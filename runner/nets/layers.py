@@ -178,6 +178,9 @@ class PerAgent(nn.Module):
     def forward(self, agent: Tensor, *inputs: Tensor) -> Tensor:
         if len(self.sets) == 1:
             return self.sets[0](*inputs)
+        if torch.jit.is_tracing():  # a traced graph cannot skip the agents that have no rows
+            by_set = torch.stack([module(*inputs) for module in self.sets])
+            return by_set[agent, torch.arange(len(agent))]
         outputs = []
         for index in agent.unique().tolist():
             rows = agent == index
@@ -186,7 +189,7 @@ class PerAgent(nn.Module):
         return torch.cat(outputs)[original_order]
 
 
-@has_kernel("d5ca391d")
+@has_kernel("188c39b3")
 def by_agent(function: Callable[..., Tensor], x: Tensor, agent: Tensor, sets: int) -> Tensor:
     """Apply stacked layers to rows `x[N, F]`, each with the weights of its `agent[N]`.
 
@@ -194,9 +197,11 @@ def by_agent(function: Callable[..., Tensor], x: Tensor, agent: Tensor, sets: in
     """
     if sets == 1:
         return function(x)
-    if (agent == agent[0]).all():  # as when agents learn one after the other
+    # As when agents learn one after the other. A traced graph must serve any agents.
+    if not torch.jit.is_tracing() and (agent == agent[0]).all():
         return function(x, int(agent[0]))
     running_counts = nn.functional.one_hot(agent, sets).cumsum(0)
     position = running_counts.gather(1, agent[:, None])[:, 0] - 1  # among the same agent's rows
-    padded = x.new_zeros(sets, int(position.max()) + 1, x.shape[1])
+    longest: Any = position.max() + 1  # not an int, which a trace would take for a constant
+    padded = x.new_zeros(sets, longest, x.shape[1])
     return function(padded.index_put((agent, position), x))[agent, position]

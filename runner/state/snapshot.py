@@ -57,6 +57,11 @@ class Snapshot:
 
     def restore(self, context: Context) -> Team:
         """A team that plays as this one did. `context.learn` must be off."""
+        team = self.build(context)
+        return PolicyTeam(context, team.policy()) if hasattr(team, "policy") else team
+
+    def build(self, context: Context) -> Any:
+        """An instance of its class, with its weights."""
         self.check_fit(context.spec)
         if self.weights and not self._has_entities_of(context.spec):
             # It reads its observations as it has learned to, whatever this game declares.
@@ -66,7 +71,7 @@ class Snapshot:
         team = build(factory, params, context=context)
         if self.weights:
             self.load_into(team, context.spec)
-        return PolicyTeam(context, team.policy()) if hasattr(team, "policy") else team
+        return team
 
     def load_into(self, team: Any, spec: Spec) -> None:
         """Give a copy of the weights to `team`, whose agents are those of `spec`."""

@@ -1,7 +1,7 @@
 """Checks the raw observations that a loaded policy is given, and batches them into a view."""
 
 import reprlib
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from gymnasium import spaces
 from runner.core.errors import InputError, RunError, suggest
 from runner.core.misfits import NUMBER_KINDS, first
 from runner.core.padded import Padded, outermost
+from runner.core.spaces import Layout, Space
 from runner.core.spec import Spec
 from runner.core.trees import Array, Tree, every
 from runner.core.view import View
@@ -19,7 +20,9 @@ from runner.games.adapters.agent_column import (
     AgentColumn,
     find_entry,
     seat_arrays,
+    write_row,
 )
+from runner.games.adapters.padding import name_of_part, padder_for
 
 
 class ObservationError(RunError, InputError):
@@ -116,6 +119,29 @@ class ObservationReader:
             for copy, now in enumerate(observed)
         ]
 
+    def numbers(self, by_group: Sequence[Array], observed: Sequence[Observed]) -> list[Any]:
+        """Likewise of each group's `[E, A]`, as floats."""
+        return self._by_agent(by_group, observed, lambda _, value: float(value))
+
+    def choices(self, by_group: Sequence[Array], observed: Sequence[Observed]) -> list[Any]:
+        """Likewise of each group's `[E, A, K]`, nested as the action is, with None for a Box."""
+        return self._by_agent(by_group, observed, _by_part)
+
+    def _by_agent(
+        self,
+        by_group: Sequence[Array],
+        observed: Sequence[Observed],
+        convert: Callable[[Layout, Array], Any],
+    ) -> list[Any]:
+        def value_of(agent: str, copy: int) -> Any:
+            index, number = self._places[agent]
+            return convert(self.seats[agent].actions, by_group[index][copy, number])
+
+        return [
+            now.keyed({agent: value_of(agent, copy) for agent in now.rows})
+            for copy, now in enumerate(observed)
+        ]
+
     def _by_leaf(self, obs: list[Tree], legal: list[Tree]) -> list[tuple[list[Array], list[Array]]]:
         """For each group, the arrays of its observations and those of its masks."""
         return [
@@ -199,18 +225,42 @@ class ObservationReader:
         index, number = self._places[agent]
         obs_leaves, legal_leaves = self._scratch[index]
         values = [array[0, number, ...].copy() for array in obs_leaves]
-        for leaf, value in zip(seat.seen.leaves, values, strict=True):
-            if leaf.dtype.kind == "f" and not every(is_finite := np.isfinite(value)):
-                element = first(~is_finite)
-                found = "NaN" if np.isnan(value[element]) else f"a number beyond {leaf.dtype}"
-                where = f" at {list(element)}" if element else ""
-                raise ObservationError(
-                    field,
-                    f"The game's observation{leaf.label} of {agent!r} has {found}{where}. Give "
-                    "finite numbers.",
-                )
+        _check_finite(seat.seen, values, field, f"observation{{part}} of {agent!r}")
         legal = [array[0, number].copy() for array in legal_leaves]
         return AgentRow(values, legal, has_mask=mask is not None)
+
+
+def _by_part(actions: Layout, row: Array) -> Tree:
+    """A row `[K]` as an array for each discrete leaf."""
+    widths = [leaf.width for leaf in actions.leaves if leaf.discrete]
+    parts = iter(np.split(row.copy(), np.cumsum(widths, dtype=int)[:-1]))
+    return actions.unflatten([next(parts) if leaf.discrete else None for leaf in actions.leaves])
+
+
+def read_states(space: Space, states: Sequence[Any]) -> Tree:
+    """The game's global states as a batch `[E, ...]`."""
+    layout, pad = Layout(space), padder_for(space, "state")
+    arrays = layout.flatten(layout.blank(len(states)))
+    for row, state in enumerate(states):
+        try:
+            with np.errstate(over="ignore"):
+                write_row(layout, arrays, row, pad(state) if pad else state, "state")
+        except RunError as error:
+            raise ObservationError("state", str(error)) from None
+        _check_finite(layout, [array[row, ...] for array in arrays], "state", "state")
+    return layout.unflatten(arrays)
+
+
+def _check_finite(layout: Layout, values: list[Array], field: str, label: str) -> None:
+    for leaf, value in zip(layout.leaves, values, strict=True):
+        if leaf.dtype.kind == "f" and not every(is_finite := np.isfinite(value)):
+            element = first(~is_finite)
+            found = "NaN" if np.isnan(value[element]) else f"a number beyond {leaf.dtype}"
+            where = f" at {list(element)}" if element else ""
+            name = name_of_part(label, leaf.path)
+            raise ObservationError(
+                field, f"The game's {name} has {found}{where}. Give finite numbers."
+            )
 
 
 def _check_mask(seat: AgentColumn, mask: Any, field: str) -> None:

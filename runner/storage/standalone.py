@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,13 @@ from runner.state.snapshot import Snapshot
 from runner.storage import policy_episodes
 from runner.storage.policies import StoredPolicy, find_policy
 from runner.storage.policy_episodes import PolicyEpisode
-from runner.storage.raw_observations import ObservationError, ObservationReader, Observed
+from runner.storage.policy_outputs import Values, team_probabilities
+from runner.storage.raw_observations import (
+    ObservationError,
+    ObservationReader,
+    Observed,
+    read_states,
+)
 
 Episodes = Sequence[PolicyEpisode] | None
 
@@ -70,7 +77,7 @@ class StandalonePolicy:
         A team of one also takes a bare observation and info, and then gives a bare action.
         """
         playing, observed = self._read(observations, infos, episodes)
-        results = {}
+        results: dict[int, Any] = {}
         for numbers, batch, shown, view in self._batches(playing, observed):
             actions = self.reader.actions(policy_episodes.act(batch, view), shown)
             results.update(zip(numbers, actions, strict=True))
@@ -80,6 +87,51 @@ class StandalonePolicy:
         return _in_order(results, episodes)
 
     __call__ = act
+
+    def probabilities(
+        self, observations: Any, infos: Any = None, *, episodes: Episodes = None
+    ) -> Any:
+        """By agent, the probability of each discrete choice. Like the values, it takes no step."""
+        if not any(group.actions.width for group in self.spec.groups):
+            raise InputError("This policy's actions are continuous, and so have no probabilities.")
+        playing, observed = self._read(observations, infos, episodes)
+        results: dict[int, Any] = {}
+        for numbers, batch, shown, view in self._batches(playing, observed):
+            tables = team_probabilities([episode.team for episode in batch], view)
+            results.update(zip(numbers, self.reader.choices(tables, shown), strict=True))
+        return _in_order(results, episodes)
+
+    def q_values(self, observations: Any, infos: Any = None, *, episodes: Episodes = None) -> Any:
+        """By agent, the Q-value of each choice, if it acts on those. An illegal one's is -inf."""
+        playing, observed = self._read(observations, infos, episodes)
+        results: dict[int, Any] = {}
+        for numbers, batch, shown, view in self._batches(playing, observed):
+            tables = self._values.q_values([episode.team for episode in batch], view)
+            results.update(zip(numbers, self.reader.choices(tables, shown), strict=True))
+        return _in_order(results, episodes)
+
+    def values(
+        self, observations: Any, infos: Any = None, *, state: Any = None, episodes: Episodes = None
+    ) -> Any:
+        """By agent, the discounted return that it expects. A central critic needs the `state`."""
+        state_space = self._values.state_space
+        if state_space is not None and state is None:
+            raise ObservationError(
+                "state", f"This policy's critic is central. Give the game's `state`: {state_space}."
+            )
+        playing, observed = self._read(observations, infos, episodes)
+        results: dict[int, Any] = {}
+        for numbers, batch, shown, view in self._batches(playing, observed):
+            if state_space is not None:
+                states = [state] if episodes is None else _one_for_each(playing, state, "state")
+                view.state = read_states(state_space, [states[number] for number in numbers])
+            values = self._values.values([episode.team for episode in batch], view)
+            results.update(zip(numbers, self.reader.numbers(values, shown), strict=True))
+        return _in_order(results, episodes)
+
+    @cached_property
+    def _values(self) -> Values:
+        return Values(self._stored, self._context)
 
     def _read(
         self, observations: Any, infos: Any, episodes: Episodes
@@ -151,7 +203,7 @@ def spec_of(policy: StoredPolicy) -> Spec:
     """The spec of its team, whose ids are strings."""
     snapshot, origin = policy
     agents = [agent for group in snapshot.groups for agent in group["agents"]]
-    if set(agents) == set(origin["agents"]):  # a shared pool's member may be another seat's
+    if set(agents) == set(origin.get("agents", ())):  # a shared pool's member may be another seat's
         agents = origin["agents"]  # in the game's order
     return Spec.rebuild(agents, snapshot.groups, masked=True)
 

@@ -95,6 +95,8 @@ def migrate_policy_header(header: Mapping[str, Any]) -> dict[str, Any]:
     origin = dict(header["origin"])
     if "env" in origin:
         origin["env"] = migrate_config({"env": origin["env"]})["env"]
+    if "masked_agents" not in header:
+        origin["masks_unknown"] = True
     return {"masked_agents": [], **header, **team, "origin": origin}
 
 

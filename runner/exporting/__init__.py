@@ -1,0 +1,1 @@
+"""Stored policies as ONNX models: what `marl-export` traces, describes and checks."""
