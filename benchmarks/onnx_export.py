@@ -135,17 +135,19 @@ ROWS = {
     "gnn": ("spread", f"team=ippo {ON_POLICY} team.encoder=gnn"),
     "tarmac": ("skirmish", f"team=ippo {ON_POLICY} {GRU} team.communication=attention"),
     "mat_deaths": ("skirmish", f"team=mat {ON_POLICY}"),
-    "dyna": ("pendulum", f"team=dyna {MODEL} team.learner.batch=32 team.real_every=50 team.imagined_every=200"),
-    "me_ppo": ("pendulum", f"team=me_ppo {MODEL} team.horizon=8 team.max_updates=2"),
+    "dyna": (
+        "pendulum",
+        f"team=dyna {MODEL} team.learner.batch=32 team.real_every=50 team.imagined_every=200",
+    ),
+    "me_ppo": ("pendulum", f"team=me_ppo {MODEL} team.check_steps=8 team.max_updates=2"),
 }
-QUIET = "threads=1 device=cpu use_tuned=false flow.envs=8 flow.best_episodes=0"
+SETTINGS = "threads=1 device=cpu use_tuned=false flow.envs=8"
 TRAIN = "seed=1 flow.steps=600 flow.test_every=0 flow.test_episodes=0 team.test_mode=greedy"
 RECORD = f"seed={1 + TEST_SEED_OFFSET} flow=evaluate flow.record=true"
 
 
 def run(line: str, folder: str) -> None:
-    quiet = QUIET.replace("flow.best_episodes=0", "") if "flow=evaluate" in line else QUIET
-    runner.run(*shlex.split(f"{line} {quiet} hydra.run.dir={folder}"))
+    runner.run(*shlex.split(f"{line} {SETTINGS} hydra.run.dir={folder}"))
 
 
 def prepare(row: str) -> dict[str, np.ndarray]:

@@ -27,7 +27,7 @@ def play(folder: Path) -> None:
     played = {}
     for step in range(steps):
         arrays = {name: array[step] for name, array in episodes.items()} | carried
-        # A row is an agent that acts; for a team that decides jointly, an episode in which any does.
+        # A row is an agent that acts or, if the team decides jointly, an episode.
         rows = arrays["acts"].any(1) if "acts" in inputs else arrays["acts"]
         if not rows.any():
             continue

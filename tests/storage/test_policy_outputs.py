@@ -49,7 +49,9 @@ def test_a_mixtures_probabilities_are_the_mean_until_its_member_is_drawn():
 @pytest.mark.parametrize(
     "line",
     [
-        pytest.param(f"{eager('dqn')} team.reward_scale=3 team.epsilon=1 flow.steps=1200", id="dqn"),
+        pytest.param(
+            f"{eager('dqn')} team.reward_scale=3 team.epsilon=1 flow.steps=1200", id="dqn"
+        ),
         pytest.param(f"{eager('ippo')} flow.steps=1600", id="ippo"),
         pytest.param(f"{eager('mappo')} team.recurrent=true flow.steps=1600", id="mappo"),
         pytest.param(f"{eager('mat')} flow.steps=1600", id="mat"),
