@@ -35,6 +35,7 @@ WITH_EXTRAS = (
     f"marl-run -m env=matrix team=ippo team.lr=interval(1e-4,1e-2) {SHORT} hydra/sweeper=optuna "
     "hydra.sweeper.n_trials=2 hydra.sweeper.storage=sqlite:///study.db hydra.sweeper.study_name=a",
     "python -c 'import runner.flows.distributed'",
+    "marl-export run --team red",
 )
 # Of `make test`, those that lean most on other packages or on Python's own workings.
 TESTS = (

@@ -142,7 +142,7 @@ ROWS = {
     "me_ppo": ("pendulum", f"team=me_ppo {MODEL} team.check_steps=8 team.max_updates=2"),
 }
 SETTINGS = "threads=1 device=cpu use_tuned=false flow.envs=8"
-TRAIN = "seed=1 flow.steps=600 flow.test_every=0 flow.test_episodes=0 team.test_mode=greedy"
+TRAIN = "seed=1 flow.steps=600 flow.test_episodes=0 team.test_mode=greedy"
 RECORD = f"seed={1 + TEST_SEED_OFFSET} flow=evaluate flow.record=true"
 
 

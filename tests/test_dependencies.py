@@ -27,6 +27,7 @@ def imported_packages():
 def test_every_package_that_the_source_imports_is_declared():
     extras = PROJECT["optional-dependencies"]
     lines = [*PROJECT["dependencies"], *extras["ray"], *extras["jaxmarl"]]
+    lines += extras["onnx"]
     declared = {canonicalize_name(Requirement(line).name) for line in lines}
     distributions = packages_distributions()
     undeclared = [

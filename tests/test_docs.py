@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import runner
+from runner.cli import export
 from tests.fakes.harness import BRIEF, ROOT, run, zoo
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -52,7 +53,17 @@ def test_the_python_page_runs():
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.S)
     names = {"__name__": "__main__"}
     exec("".join(blocks), names)
+    assert names["result"].summary["steps"] >= 2000
+
+
+@pytest.mark.more
+def test_the_deploying_page_runs():
+    page, names = (ROOT / "docs" / "deploying.md").read_text(), {}
+    run(f"env=tag team=mappo {BRIEF} hydra.run.dir=outputs/RUN")
+    assert export.main(re.search(r"^marl-export (.+)$", page, re.M)[1].split()) == 0
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)), names)
     assert sorted(names["actions"]) == ["adversary_0", "adversary_1", "adversary_2"]
+    assert names["action"][1] == names["actions"]["adversary_2"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

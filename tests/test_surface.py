@@ -19,7 +19,7 @@ import yaml
 
 import runner
 from runner import algorithms, learn, nets
-from runner.cli import arguments, report
+from runner.cli import arguments, export, report
 from runner.config.options import GameOptions, TeamOptions
 from runner.storage.standalone import StandalonePolicy
 from tests.fakes.compiled_games import start_as_the_release_did
@@ -84,7 +84,7 @@ def surface():
         yield from exported(f"runner.{name}", getattr(runner, name))
     yield from toolkit()
     yield from (f"runner.load_policy().{name}" for name in vars(StandalonePolicy) if name[0] != "_")
-    for parser in (arguments.parser(), report.parser()):
+    for parser in (arguments.parser(), export.parser(), report.parser()):
         yield from (f"{parser.prog} {flag}" for flag in parser._option_string_actions)
     yield f"config: {' '.join(sorted(keys(ROOT / 'conf' / 'config.yaml')))}"
     for group, options in (("env", GameOptions), ("team", TeamOptions)):

@@ -53,11 +53,13 @@ def _export(arguments: argparse.Namespace) -> None:
         )
     try:  # imported late, to keep --help quick
         from runner.exporting.onnx_policy import export
+        from runner.parallel import torch_setup
         from runner.storage.standalone import find_teams_policy
     except ImportError as error:
         refuse_missing_extra(error, "marl-export")
         raise
 
+    torch_setup.set_up(torch_setup.ProcessSettings())  # one thread is the quickest for so few rows
     stored = find_teams_policy(arguments.run, arguments.team, arguments.pick, "RUN", "--team")
     if arguments.team not in (None, stored.origin.get("team")):
         raise InputError(

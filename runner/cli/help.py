@@ -48,6 +48,7 @@ def help_text(loader: ConfigLoader) -> str:
         parser().format_help().strip(),
         "\n".join(["Examples:", *examples]),
         "To compare runs, see marl-report --help.",
+        "To write a policy as an ONNX model, see marl-export --help.",
         "Exit status: 0 done, 1 failed, 2 wrong input, 3 target missed, 130 interrupted.",
     ]
     return "\n\n".join(sections)

@@ -59,6 +59,7 @@ def _one_hot(leaf: Leaf, values: Tensor) -> Tensor:
 def _pixels(leaf: Leaf, image: ImagePart, values: Tensor) -> Tensor:
     """As `ImagePart.pixels`, in floats."""
     pixels = values.float()
+    sides: tuple[int, ...]
     if len(leaf.shape) == 2:
         pixels, sides = pixels[:, None], leaf.shape
     elif has_channels_first(leaf.shape):

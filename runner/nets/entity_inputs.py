@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from runner.core.entity_sets import EntitySet, FeatureRow
 from runner.core.trees import Array
 from runner.nets.bins import Bins
+from runner.nets.layers import is_tracing
 from runner.nets.normalizer import INPUT_CLIP, Normalizer
 
 MakeScalers: TypeAlias = Callable[[FeatureRow], tuple[Normalizer, Bins]]
@@ -51,7 +52,7 @@ class Packing(NamedTuple):
         present = flags > 0
         features = features.view(len(packed), self.slots, self.width)
         # No time is spent on the last slots while no row uses them. A traced graph keeps all.
-        if self.is_padded and not torch.jit.is_tracing():
+        if self.is_padded and not is_tracing():
             used = max(present.any(0).nonzero().flatten().tolist(), default=0) + 1
             features, present = features[:, :used], present[:, :used]
         if self.edges is None:

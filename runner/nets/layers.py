@@ -18,6 +18,9 @@ Activation = Literal["tanh", "relu", "elu", "gelu", "silu"]
 
 KERNEL_ACTIVATIONS: dict[Callable[..., Tensor], int] = {torch.tanh: TANH, torch.relu: RELU}
 
+# Whether `marl-export` is recording the operations, as a graph that must serve any inputs.
+is_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
+
 
 def activation_named(name: Activation) -> Callable[[Tensor], Tensor]:
     return getattr(torch if name in ("tanh", "relu") else nn.functional, name)
@@ -178,7 +181,7 @@ class PerAgent(nn.Module):
     def forward(self, agent: Tensor, *inputs: Tensor) -> Tensor:
         if len(self.sets) == 1:
             return self.sets[0](*inputs)
-        if torch.jit.is_tracing():  # a traced graph cannot skip the agents that have no rows
+        if is_tracing():  # a traced graph cannot skip the agents that have no rows
             by_set = torch.stack([module(*inputs) for module in self.sets])
             return by_set[agent, torch.arange(len(agent))]
         outputs = []
@@ -189,7 +192,7 @@ class PerAgent(nn.Module):
         return torch.cat(outputs)[original_order]
 
 
-@has_kernel("188c39b3")
+@has_kernel("d3d709f4")
 def by_agent(function: Callable[..., Tensor], x: Tensor, agent: Tensor, sets: int) -> Tensor:
     """Apply stacked layers to rows `x[N, F]`, each with the weights of its `agent[N]`.
 
@@ -198,7 +201,7 @@ def by_agent(function: Callable[..., Tensor], x: Tensor, agent: Tensor, sets: in
     if sets == 1:
         return function(x)
     # As when agents learn one after the other. A traced graph must serve any agents.
-    if not torch.jit.is_tracing() and (agent == agent[0]).all():
+    if not is_tracing() and (agent == agent[0]).all():
         return function(x, int(agent[0]))
     running_counts = nn.functional.one_hot(agent, sets).cumsum(0)
     position = running_counts.gather(1, agent[:, None])[:, 0] - 1  # among the same agent's rows

@@ -48,7 +48,9 @@ class StandalonePolicy:
         self.agents = list(self.spec.agents)
         self.reader = ObservationReader(self.spec, strict)
         rng = np.random.default_rng(seed)
-        self._context = Context(origin["team"], self.spec, 1, rng, test_mode=snapshot.test_mode)
+        self._context = Context(
+            origin.get("team", "red"), self.spec, 1, rng, test_mode=snapshot.test_mode
+        )
         self._team = restore_outside_game(snapshot, self._context)
         self._episode = PolicyEpisode(self._team, self._context)
         # The agents for which a missing mask is worth a warning. There is only ever one.

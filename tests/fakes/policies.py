@@ -25,6 +25,7 @@ def alike(observation_space, action_space, agents=3, entities=None):
 def random_policy(option, spec, masked=True, **keys):
     """The file of a policy whose actions depend on all that it sees."""
     options, params = Section("team", defaults(option) | {"hidden": [8]} | keys).take(TeamOptions)
+    torch.set_num_threads(1)  # as a run would
     rng = np.random.default_rng(0)
     team = build(resolve(options.algorithm, "team"), params, context=Context("red", spec, 1, rng))
     for module in team.networks.modules():
