@@ -19,7 +19,7 @@ import yaml
 
 import runner
 from runner import algorithms, client, learn, nets
-from runner.cli import arguments, report, serve
+from runner.cli import arguments, export, report, serve
 from runner.config.options import GameOptions, TeamOptions
 from runner.storage.standalone import StandalonePolicy
 from tests.fakes.compiled_games import start_as_the_release_did
@@ -86,7 +86,7 @@ def surface():
     for name in client.__all__:
         yield from exported(f"runner.client.{name}", getattr(client, name))
     yield from (f"runner.load_policy().{name}" for name in vars(StandalonePolicy) if name[0] != "_")
-    for parser in (arguments.parser(), report.parser(), serve.parser()):
+    for parser in (arguments.parser(), export.parser(), report.parser(), serve.parser()):
         yield from (f"{parser.prog} {flag}" for flag in parser._option_string_actions)
     yield f"config: {' '.join(sorted(keys(ROOT / 'conf' / 'config.yaml')))}"
     for group, options in (("env", GameOptions), ("team", TeamOptions)):
