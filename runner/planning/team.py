@@ -78,7 +78,7 @@ class ModelTeam(ABC, Generic[P]):
 
     def overrule(self, actions: Tree, reported: Array) -> None:
         """Where `reported[E, A]` is set, the game has taken `actions`, not those of `act`."""
-        self.experience.overrule(actions, reported.any(1))
+        self.experience.overrule(actions, reported.sum(1) > 0)
 
     def observe(self, outcome: Outcome) -> None:
         if self.context.learn:

@@ -32,8 +32,11 @@ class ValueReader:
             parts = [("items", space.item_space)]
         elif isinstance(space, PaddedGraph):
             link_space = spaces.Box(0, space.max_nodes, (2,), np.int32)
-            parts = [("nodes", space.node_space), ("edge_links", link_space)]
-            parts += [("edges", space.edge_space)]
+            parts = [
+                ("nodes", space.node_space),
+                ("edge_links", link_space),
+                ("edges", space.edge_space),
+            ]
         elif isinstance(space, spaces.Dict):
             parts = space.spaces.items()
         elif isinstance(space, spaces.Tuple):
