@@ -127,8 +127,8 @@ ROWS = {
     "bc": ("hunt", f"team=bc {GRU} team.batch=32 team.recording=demonstrations"),
     "a2c": ("cartpole", "team=a2c"),
     "mmd": ("tictactoe", f"team=mmd {ON_POLICY}"),
-    "vdn": ("spread", f"team=vdn {REPLAY} team.share=none team.bins=4"),
-    "ddpg": ("pendulum", f"team=ddpg {REPLAY} team.exploration=ou"),
+    "vdn": ("spread", f"team=vdn {REPLAY} team.share=none"),
+    "ddpg": ("pendulum", f"team=ddpg {REPLAY} team.exploration=ou team.bins=4"),
     "beta": ("spread_continuous", f"team=ippo {ON_POLICY} team.distribution=beta"),
     "attention": ("skirmish", f"team=ippo {ON_POLICY} team.encoder=attention"),
     "concentration": ("skirmish", f"team=ippo {ON_POLICY} team.encoder=concentration"),
@@ -142,7 +142,7 @@ ROWS = {
     "me_ppo": ("pendulum", f"team=me_ppo {MODEL} team.check_steps=8 team.max_updates=2"),
 }
 SETTINGS = "threads=1 device=cpu use_tuned=false flow.envs=8"
-TRAIN = "seed=1 flow.steps=600 flow.test_episodes=0 team.test_mode=greedy"
+TRAIN = "seed=1 flow.steps=600 flow.test_episodes=0"
 RECORD = f"seed={1 + TEST_SEED_OFFSET} flow=evaluate flow.record=true"
 
 
@@ -158,7 +158,7 @@ def prepare(row: str) -> dict[str, np.ndarray]:
     run(f"{game} {team} {TRAIN}", "trained")
     if export.main(["trained", "--team", "red"]):
         raise RuntimeError(f"{row} was not exported.")
-    saved = "team@red=saved red.load=trained"
+    saved = "team@red=saved red.load=trained red.test_mode=greedy"
     run(f"{game} {saved} {RECORD} flow.test_episodes={episodes}", "recorded")
 
     parts = list(read_recording("recorded", "red"))
