@@ -18,6 +18,7 @@ test_every: auto        # interval between tests; auto: a tenth of the budget; 0
 log_every: auto         # interval between training curve points; auto: a hundredth of the budget
 test_episodes: 32       # episodes in each test; 0: no tests
 best_episodes: auto     # in a final test of the best policies; auto: 10 x test_episodes; 0: none
+test_on: {}             # more tests, on the game with some keys changed, as {NAME: {KEY: VALUE}}
 video: false            # whether each test also records a video of one episode, under videos/
 checkpoint_every: auto  # checkpoint interval; auto: a tenth of the budget; 0: at the end only
 checkpoint_keep: 3      # number of checkpoints to keep

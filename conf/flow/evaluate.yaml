@@ -7,6 +7,7 @@ timeout: null           # seconds that one call to a team or the game may take
 record: false           # whether the episodes are stored, under recording/
 video: false            # whether a video of one episode is recorded, under videos/
 test_episodes: 100      # episodes to play
+test_on: {}             # more tests, on the game with some keys changed, as {NAME: {KEY: VALUE}}
 
 objective: null         # TEAM/METRIC, nash_conv or module->function; null: the first team's return
 direction: auto         # max or min the objective; auto: min for nash_conv, else max

@@ -213,7 +213,7 @@ def _add_common_keys(config: DictConfig) -> None:
             _add_defaults(node, GameOptions)
         elif "algorithm" in list(node.keys()):
             _add_defaults(node, TeamOptions)
-        for name in ("args", "network_args", "critic_network_args"):
+        for name in ("args", "network_args", "critic_network_args", "test_on"):
             args = node._get_node(name, validate_access=False)
             if isinstance(args, DictConfig):
                 OmegaConf.set_struct(args, False)

@@ -14,6 +14,7 @@ from runner.core.view import Outcome
 REDUCTIONS = ("mean", "sum", "last")
 METRICS = ("return", "return_sum", "win_rate", "length", "cut_rate")
 AGENT_RETURN = "agent_return"
+TEST_ON = "test_on"  # a metric of a game in `flow.test_on` is `test_on/NAME/METRIC`
 # numpy adds these in half the time that it takes for a Python number.
 ONE = np.array(1.0)
 ONE_TICK = np.array(1)

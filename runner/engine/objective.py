@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 from numbers import Real
@@ -19,7 +19,14 @@ from runner.core.errors import InputError, ParamError, RunError, TargetMissedErr
 from runner.core.protocols import Event
 from runner.core.spec import Spec
 from runner.core.stored import stored
-from runner.data.episodes import AGENT_RETURN, METRICS, ExtraMetrics, InfoMetric, agent_return_tag
+from runner.data.episodes import (
+    AGENT_RETURN,
+    METRICS,
+    TEST_ON,
+    ExtraMetrics,
+    InfoMetric,
+    agent_return_tag,
+)
 from runner.engine.hosts.protocol import TeamHandle
 from runner.engine.run import Run
 from runner.engine.setup import Setup
@@ -43,6 +50,7 @@ class FlowParams:
     video: bool
     infos: tuple[str, ...]
     agent_returns: bool
+    test_on: dict[str, dict[str, Any]] | None
     callbacks: tuple[Entry, ...]
     objective: str | None
     direction: Literal["auto", "max", "min"]
@@ -115,15 +123,19 @@ class Objective:
         extra_metrics: ExtraMetrics,
         setup: Setup,
         metric: str,
+        other_games_metrics: Iterable[str] = (),
     ) -> None:
         self.params = params
         self.hosts = hosts
         self.setup = setup
         self.team_metric = "return" if metric == NASH_CONV else metric
         # An agent's id is any text, so it may look like a function or like an exact metric.
-        names_agent = (params.objective or "").split("/")[1:2] == [AGENT_RETURN]
+        parts = (params.objective or "").split("/")
+        names_other_game = parts[1:2] == [TEST_ON]
+        names_agent = parts[3 if names_other_game else 1 :][:1] == [AGENT_RETURN]
         last_part = (params.objective or metric).rpartition("/")[2]
-        wants_exact = not names_agent and last_part in (NASH_CONV, *EXACT_METRICS)
+        may_be_exact = not (names_agent or names_other_game)
+        wants_exact = may_be_exact and last_part in (NASH_CONV, *EXACT_METRICS)
         is_exact = wants_exact and self._exact_values() is not None
         self.name = params.objective or self._default_name(is_exact)
 
@@ -139,7 +151,7 @@ class Objective:
                 "probabilities. Name another metric",
             )
         else:
-            self._check_name(extra_metrics, is_exact)
+            self._check_name(extra_metrics, is_exact, other_games_metrics)
 
         self.callbacks = [_callback(entry, index) for index, entry in enumerate(params.callbacks)]
         self.direction: str = params.direction
@@ -158,16 +170,17 @@ class Objective:
         first_team = (learners or list(self.hosts))[0]
         return f"{first_team}/{self.team_metric}"
 
-    def _check_name(self, extra_metrics: ExtraMetrics, is_exact: bool) -> None:
-        metrics = {*METRICS, self.team_metric, *(info.tag for info in extra_metrics.infos)}
-        if is_exact:
-            metrics.update(EXACT_METRICS)
-        known = [f"{team}/{metric}" for team in self.hosts for metric in metrics]
+    def _check_name(
+        self, extra_metrics: ExtraMetrics, is_exact: bool, other_games_metrics: Iterable[str]
+    ) -> None:
+        known = list(other_games_metrics)
+        for team, host in self.hosts.items():
+            metrics = {self.team_metric, *metric_names(extra_metrics, host.spec)}
+            if is_exact:
+                metrics.update(EXACT_METRICS)
+            known += [f"{team}/{metric}" for metric in metrics]
         if is_exact:
             known.append(NASH_CONV)
-        if extra_metrics.agent_returns:
-            for team, host in self.hosts.items():
-                known += [f"{team}/{agent_return_tag(agent)}" for agent in host.spec.agents]
         if self.name not in known:
             raise InputError(
                 f"flow.objective={self.name} is neither a metric of the tests nor a "
@@ -288,6 +301,14 @@ class Objective:
         if not isinstance(value, Real) or not math.isfinite(value):
             raise RunError(f"flow.objective={self.name} gave {value!r}, not a finite number.")
         return float(value)
+
+
+def metric_names(extra_metrics: ExtraMetrics, team: Spec) -> list[str]:
+    """The metrics of a team's episodes."""
+    names = [*METRICS, *(info.tag for info in extra_metrics.infos)]
+    if extra_metrics.agent_returns:
+        names += map(agent_return_tag, team.agents)
+    return names
 
 
 def _objective_function(reference: str) -> Any:

@@ -13,7 +13,7 @@ from runner.core.stored import stored
 from runner.engine.hosts.global_generators import GlobalGenerators
 from runner.engine.hosts.protocol import TeamHandle
 from runner.engine.stopwatch import Stopwatch
-from runner.engine.testing import Results
+from runner.engine.testing import Results, by_game
 from runner.parallel.watchdog import patience
 from runner.reporting.curves import Curves, scalars
 from runner.reporting.plots import plot_curves
@@ -157,7 +157,7 @@ class Run:
                 "algorithm": anchored(host.recipe.options.algorithm),
                 "agents": [str(agent) for agent in host.spec.agents],
                 "weights_sha256": self.weight_hashes.get(name),
-                "test": self.test_results.get(name, UNTESTED),
+                **by_game(self.test_results.get(name, UNTESTED)),
             }
             for name, host in self.hosts.items()
         }

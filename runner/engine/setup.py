@@ -1,5 +1,6 @@
 """The game and the teams that a config describes, from which a flow builds its platforms."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from runner.config.changes import changed
 from runner.config.imports import import_files, resolve
 from runner.config.needs import unmet_needs
 from runner.config.options import GameOptions, TeamOptions
@@ -46,6 +48,8 @@ from runner.storage.run_folder import RunFolder
 if TYPE_CHECKING:
     from runner.parallel.cluster.worker_pool import WorkerPool
 
+log = logging.getLogger(__name__)
+
 
 class Setup:
     """Opens games and starts teams as the config describes them, and closes them all at the end.
@@ -60,30 +64,59 @@ class Setup:
         self.seed = machine.seed
         self.process_settings = machine.process_settings
         self.resumed = resumed
-        self.options, game_params = section(config, "env").take(GameOptions)
-        self._game_params = game_params
-        self._make_game = partial(make_game, self.options.game, game_params)
+        self._device = machine.resolved_device
         self._opened: list[Any] = []
         self._cluster_address = machine.cluster
         self.cluster: Cluster | None = None
         self.listed_policies: list[Snapshot] = []  # those that a flow has put into its pools
+        team_specs = self._read_game(config)
+        for key, value in config.items():
+            if key not in team_specs and key not in RESERVED:
+                raise unknown_key_error(key, value, list(team_specs))
+        self.recipes = self._read_recipes(config, team_specs, self._device)
 
+    def _read_game(self, config: Mapping[str, Any]) -> dict[str, Spec]:
+        """Open the game once to see what it is, and return the spec of each team."""
+        self.config = config
+        self.options, game_params = section(config, "env").take(GameOptions)
+        self._game_params = game_params
+        self._make_game = partial(make_game, self.options.game, game_params)
         probe = self.open_game(1, stream(self.seed, "probe"))
         self.spec = declared_spec(probe, self.options)
         self.is_outside_game = isinstance(innermost(probe), BatchedEnvs)
-        self.close()
+        self.release(probe)
         if self.spec.endless and self.options.max_steps is None:
             raise InputError("env.max_steps=null: this game never ends by itself. Give a number.")
 
         team_specs = divide(self.spec, self.options.teams)
-        for key, value in config.items():
-            if key not in team_specs and key not in RESERVED:
-                raise unknown_key_error(key, value, list(team_specs))
         self.exploitability = None
         exact = getattr(probe, "exact", None)
         if exact is not None and exact.ticks <= (self.options.max_steps or exact.ticks):
             self.exploitability = Exploitability(exact, self.spec, team_specs)
-        self.recipes = self._read_recipes(config, team_specs, machine.resolved_device)
+        return team_specs
+
+    def variant(self, changes: Mapping[str, Mapping[str, Any]], key: str) -> "Setup":
+        """The setup with other keys of `env`, and the same teams. They stand under `key`.
+
+        What it opens is closed with this one.
+        """
+        variant = object.__new__(Setup)
+        vars(variant).update(vars(self))
+        env = changed(self.config["env"], changes["env"])
+        team_specs = variant._read_game({**self.config, "env": env})
+        if list(team_specs) != list(self.recipes):
+            raise InputError(
+                f"That game has the teams {', '.join(team_specs)}, but the run has "
+                f"{', '.join(self.recipes)}. Change only keys that keep the teams."
+            )
+        variant.recipes = {
+            name: replace(recipe, spec=team_specs[name], others=_without(team_specs, name))
+            for name, recipe in self.recipes.items()
+        }
+        for name, need in variant.unmet_game_needs().items():
+            if name in changes["env"]:
+                log.warning("%s: %s has no effect. It needs %s.", key, name, need)
+        return variant
 
     def _read_recipes(
         self, config: Mapping[str, Any], team_specs: Mapping[str, Spec], device: str
@@ -105,7 +138,7 @@ class Setup:
                 device=device,
                 loaded=loaded,
                 index=index,
-                others={other: spec for other, spec in team_specs.items() if other != name},
+                others=_without(team_specs, name),
             )
         return recipes
 
@@ -258,3 +291,7 @@ class Setup:
                 resource = self._opened.pop(0)
                 if close := getattr(resource, "close", None):
                     closers.callback(close)
+
+
+def _without(team_specs: Mapping[str, Spec], name: str) -> dict[str, Spec]:
+    return {other: spec for other, spec in team_specs.items() if other != name}

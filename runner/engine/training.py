@@ -52,6 +52,7 @@ from runner.engine.hosts.frozen_team import FrozenTeam
 from runner.engine.hosts.protocol import TeamHandle
 from runner.engine.interrupts import deferred_interrupts
 from runner.engine.objective import FlowParams, Objective
+from runner.engine.other_games import OtherGames
 from runner.engine.platform import Platform
 from runner.engine.run import Run
 from runner.engine.setup import Setup
@@ -119,6 +120,7 @@ class TrainingParams(FlowParams, Budget):
             "target": self.target is not None,
             "callbacks": self.callbacks,
             "video": self.video,
+            "test_on": self.test_on,
         }
         for name, is_set in needs_tests.items():
             if is_set and not self.test_episodes:
@@ -164,7 +166,10 @@ class TrainingFlow(ABC, Generic[P]):
         self.params = params
         self.hosts = hosts
         extra_metrics = params.extra_metrics(setup.spec)
-        self.objective = Objective(params, hosts, extra_metrics, setup, metric)
+        self.other_games = OtherGames(setup, params, hosts, params.test_episodes)
+        self.objective = Objective(
+            params, hosts, extra_metrics, setup, metric, self.other_games.metric_names()
+        )
         self.tester = None
         if params.test_episodes:
             self.tester = Tester(
@@ -291,7 +296,9 @@ class TrainingFlow(ABC, Generic[P]):
     def _test_results(self, run: Run) -> Results:
         """Play a test, and return each team's mean metrics."""
         assert self.tester is not None
-        return self.tester.play(run.clock)
+        results = self.tester.play(run.clock)
+        self.other_games.add_results(results, self.hosts, run.clock)
+        return results
 
     def _flow_metrics(self) -> dict[str, float]:
         """More metrics to log, by their TensorBoard tags."""
@@ -378,7 +385,8 @@ class TrainingFlow(ABC, Generic[P]):
             best_teams[team] = FrozenTeam.of(self.hosts[team].recipe, snapshot)
         metrics = self.tester.metrics(best_teams, run.clock, new_episodes=episodes)
         run.curves.add_episodes(run.clock.steps, "best", metrics)
-        run.summary_extras["best_test"] = means_of(metrics)
+        results = run.summary_extras["best_test"] = means_of(metrics)
+        self.other_games.add_results(results, best_teams, run.clock, new_episodes=episodes)
 
     def _note_initial_weights(self) -> None:
         """A user's `learn` need not report its updates, but the weights show them."""

@@ -12,6 +12,7 @@ from runner.core.errors import ParamError
 from runner.core.trees import tree_map
 from runner.engine.match_worker import MatchResult, start_match_workers
 from runner.engine.objective import FlowParams, Objective
+from runner.engine.other_games import OtherGames
 from runner.engine.run import Run
 from runner.engine.setup import Setup
 from runner.engine.testing import Results, Tester, means_of
@@ -36,7 +37,10 @@ class Evaluate:
         copies = min(params.envs, self.episodes)
         extra_metrics = params.extra_metrics(setup.spec)
         self.hosts = setup.start_teams(copies, params.timeout, test=True)
-        self.objective = Objective(params, self.hosts, extra_metrics, setup, metric="return")
+        self.other_games = OtherGames(setup, params, self.hosts, self.episodes)
+        self.objective = Objective(
+            params, self.hosts, extra_metrics, setup, "return", self.other_games.metric_names()
+        )
         self.tester = Tester(
             setup, self.hosts, self.episodes, copies, extra_metrics, params.workers, params.timeout
         )
@@ -69,6 +73,7 @@ class Evaluate:
         finally:
             if recorder:
                 recorder.flush()
+        self.other_games.add_results(results, self.hosts, Clock(budget=1.0))
         self.objective.review(results, run)
         run.curves.add_episodes(run.clock.steps, "last", self.tester.last_metrics)
         if self.video_recorder:

@@ -22,7 +22,7 @@ from runner.core.files import writing
 from runner.core.shell import resume_command, shell_word
 from runner.core.spaces import summarize
 from runner.core.spec import Spec
-from runner.data.episodes import AGENT_RETURN
+from runner.data.episodes import AGENT_RETURN, TEST_ON
 from runner.reporting.tables import format_number, table
 
 REDRAW_SECONDS = 0.25
@@ -156,6 +156,9 @@ class Terminal:
         tests = {name: team["test"] for name, team in summary["teams"].items()}
         if any(metrics["episodes"] for metrics in tests.values()):
             self.console.print(_last_test_table(tests))
+        for game in next(iter(summary["teams"].values()), {}).get(TEST_ON, ()):
+            on_game = {name: team[TEST_ON][game] for name, team in summary["teams"].items()}
+            self.console.print(_last_test_table(on_game, f"on {game}"))
         if "nash_conv" in summary:
             self.say(f"NashConv: {summary['nash_conv']:.6g}")
         duration = timedelta(seconds=round(summary["seconds"]))
@@ -216,7 +219,7 @@ class WarningHandler(logging.Handler):
                 print(line, file=sys.stderr)
 
 
-def _last_test_table(tests: Mapping[str, Mapping[str, float]]) -> Table:
+def _last_test_table(tests: Mapping[str, Mapping[str, float]], title: str = "last test") -> Table:
     logged_names = {name for metrics in tests.values() for name in metrics}
     # A column for each agent would not fit on the screen.
     logged_names = {name for name in logged_names if not name.startswith(f"{AGENT_RETURN}/")}
@@ -224,7 +227,7 @@ def _last_test_table(tests: Mapping[str, Mapping[str, float]]) -> Table:
     names += sorted(name for name in logged_names if "/" in name)
     if "elo" in logged_names:
         names.append("elo")
-    results = table(["last test"], [name.removeprefix("info/") for name in names])
+    results = table([title], [name.removeprefix("info/") for name in names])
     for team, metrics in tests.items():
         results.add_row(_styled_name(team), *(format_number(metrics.get(name)) for name in names))
     return results

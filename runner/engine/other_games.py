@@ -1,0 +1,114 @@
+"""`flow.test_on`: tests of the run's teams on its game with some keys changed.
+
+Their metrics join those of the usual test, as `test_on/NAME/METRIC`. So they become curves, reach
+callbacks and can be the objective, with no code of their own.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from runner.config.changes import changed_by
+from runner.core.clock import Clock
+from runner.core.errors import InputError
+from runner.data.episodes import TEST_ON, ExtraMetrics
+from runner.engine.hosts.frozen_team import FrozenTeam
+from runner.engine.hosts.protocol import TeamHandle
+from runner.engine.objective import EXACT_METRICS, FlowParams, metric_names
+from runner.engine.setup import Setup
+from runner.engine.testing import Results, Tester, means_of
+from runner.state.snapshot import Snapshot
+
+
+class _Visitor(FrozenTeam):
+    """A policy in another game than its own. Restoring it checks that it fits."""
+
+    def snapshot(self) -> Snapshot:
+        return self.policy()
+
+
+@dataclass(frozen=True)
+class _OtherGame:
+    setup: Setup
+    extra_metrics: ExtraMetrics
+    tester: Tester
+
+    def visitors(self, policies: Mapping[str, Snapshot]) -> dict[str, TeamHandle]:
+        return {team: _Visitor.of(self.setup.recipes[team], policies[team]) for team in policies}
+
+
+class OtherGames:
+    """A tester for each game of `flow.test_on`. Each has the random streams of the usual test."""
+
+    def __init__(
+        self, setup: Setup, params: FlowParams, hosts: Mapping[str, TeamHandle], episodes: int
+    ) -> None:
+        """It refuses a game that the policies of `hosts` cannot play."""
+        self.games: dict[str, _OtherGame] = {}
+        for name, keys in (params.test_on or {}).items():
+            _check_entry(name, keys, setup)
+            key = f"flow.test_on.{name}"
+            with changed_by(key):
+                other = setup.variant({"env": keys}, key)
+                extra_metrics = params.extra_metrics(other.spec)
+                tester = Tester(
+                    other, {}, episodes, params.envs, extra_metrics, params.workers, params.timeout
+                )
+                game = self.games[name] = _OtherGame(other, extra_metrics, tester)
+                for visitor in game.visitors(_policies(hosts)).values():
+                    visitor.test_copy(1).close()
+
+    def metric_names(self) -> list[str]:
+        """Those that can be the objective, as `TEAM/test_on/NAME/METRIC`."""
+        names = []
+        for name, game in self.games.items():
+            for team, recipe in game.setup.recipes.items():
+                metrics = metric_names(game.extra_metrics, recipe.spec)
+                names += [f"{team}/{TEST_ON}/{name}/{metric}" for metric in metrics]
+        return names
+
+    def add_results(
+        self, results: Results, hosts: Mapping[str, TeamHandle], clock: Clock, new_episodes: int = 0
+    ) -> None:
+        """Test `hosts` on each game, and add their means to `results`.
+
+        `Tester.metrics` describes `new_episodes`.
+        """
+        policies = _policies(hosts) if self.games else {}
+        for name, game in self.games.items():
+            metrics = game.tester.metrics(game.visitors(policies), clock, None, new_episodes)
+            exact = None if new_episodes else game.setup.evaluate_exactly(policies)
+            for team, means in means_of(metrics).items():
+                if exact:
+                    values = exact.expected[team], exact.best[team]
+                    means.update(zip(EXACT_METRICS, values, strict=True))
+                for metric, mean in means.items():
+                    results[team][f"{TEST_ON}/{name}/{metric}"] = mean
+
+
+def _check_entry(name: str, keys: Mapping[str, Any], setup: Setup) -> None:
+    if not re.fullmatch(r"\w[\w-]*", name):  # it is a part of tags and of dotted keys
+        raise InputError(
+            f"flow.test_on: a test cannot be called {name!r}. Use letters, digits, _ and -."
+        )
+    for key in keys:
+        first = key.partition(".")[0]
+        if first in ("env", *setup.recipes) and first not in setup.config["env"]:
+            raise InputError(
+                f"flow.test_on.{name} has {key}, but takes only the game's own keys, without "
+                "env., as in flow.test_on={big: {agents: 20}}."
+            )
+
+
+def _policies(hosts: Mapping[str, TeamHandle]) -> dict[str, Snapshot]:
+    policies = {}
+    for team, host in hosts.items():
+        policy = host.snapshot()
+        if policy is None:
+            raise InputError(
+                f"Team {team} gives no snapshot, so it cannot play another game. Give it weights "
+                "and load_weights, or drop flow.test_on."
+            )
+        policies[team] = policy
+    return policies
