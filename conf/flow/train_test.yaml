@@ -1,6 +1,7 @@
 # All teams train against each other, and are tested at intervals.
 defaults: [/base/training@_here_, _self_]
 loop: runner.flows.train_test->train_test
+stages: []              # a curriculum: each has keys of env or of opponents, and a budget or a target
 record: false           # whether the training episodes are stored, under recording/
 
 # These apply with Ray actors. A round is one fragment of every environment copy.

@@ -13,6 +13,7 @@ Many = Annotated[int, Ge(1), Le(100_000)]  # copies, and steps of one sequence o
 Width = Annotated[int, Ge(1), Le(16_384)]  # of a layer
 Layers = Annotated[tuple[Width, ...], MaxLen(100)]
 MAX_EPISODES = 10**8  # in a test
+MAX_VARIANTS = 100  # of a run's game, in flow.test_on and in flow.stages
 MAX_MEMBERS = 10_000  # of a pool
 TestSize = Annotated[int, Ge(0), Le(MAX_EPISODES)]
 MatchSize = Annotated[int, Ge(1), Le(MAX_EPISODES)]

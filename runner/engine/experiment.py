@@ -122,9 +122,8 @@ class Experiment:
 
     def start(self, folder: RunFolder) -> float | None:
         """Run in a locked, unused folder, and return the objective of the last test."""
-        for name, recipe in self.setup.recipes.items():
-            if recipe.loaded is not None:  # the original may change or vanish before a resume
-                write_policy(folder.loaded(name), recipe.loaded, {})
+        for name, policy in self.setup.loaded_policies.items():
+            write_policy(folder.loaded(name), policy, {})  # the original may change or vanish
         origin = {
             "env_name": self.composition.game,
             "tuned": dict(self.composition.tuned),

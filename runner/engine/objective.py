@@ -7,12 +7,14 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from annotated_types import MaxLen
 
 from runner.config.imports import is_reference, resolve
 from runner.config.options import GameOptions
 from runner.config.params import Entry, build, resolve_entry, show
-from runner.config.ranges import FewOrZero, Many, Positive
+from runner.config.ranges import MAX_VARIANTS, FewOrZero, Many, Positive
 from runner.core.annotations import signature
 from runner.core.clock import Clock
 from runner.core.errors import InputError, ParamError, RunError, TargetMissedError, suggest
@@ -50,7 +52,7 @@ class FlowParams:
     video: bool
     infos: tuple[str, ...]
     agent_returns: bool
-    test_on: dict[str, dict[str, Any]] | None
+    test_on: Annotated[dict[str, dict[str, Any]], MaxLen(MAX_VARIANTS)] | None
     callbacks: tuple[Entry, ...]
     objective: str | None
     direction: Literal["auto", "max", "min"]
@@ -120,7 +122,6 @@ class Objective:
         self,
         params: FlowParams,
         hosts: Mapping[str, TeamHandle],
-        extra_metrics: ExtraMetrics,
         setup: Setup,
         metric: str,
         other_games_metrics: Iterable[str] = (),
@@ -128,15 +129,17 @@ class Objective:
         self.params = params
         self.hosts = hosts
         self.setup = setup
+        self.target = params.target
+        self._other_games_metrics = list(other_games_metrics)
         self.team_metric = "return" if metric == NASH_CONV else metric
         # An agent's id is any text, so it may look like a function or like an exact metric.
         parts = (params.objective or "").split("/")
-        names_other_game = parts[1:2] == [TEST_ON]
-        names_agent = parts[3 if names_other_game else 1 :][:1] == [AGENT_RETURN]
+        self.is_on_other_game = parts[1:2] == [TEST_ON]
+        names_agent = parts[3 if self.is_on_other_game else 1 :][:1] == [AGENT_RETURN]
         last_part = (params.objective or metric).rpartition("/")[2]
-        may_be_exact = not (names_agent or names_other_game)
+        may_be_exact = not (names_agent or self.is_on_other_game)
         wants_exact = may_be_exact and last_part in (NASH_CONV, *EXACT_METRICS)
-        is_exact = wants_exact and self._exact_values() is not None
+        is_exact = self._is_exact = wants_exact and self._exact_values() is not None
         self.name = params.objective or self._default_name(is_exact)
 
         self._function: Any = None
@@ -151,7 +154,7 @@ class Objective:
                 "probabilities. Name another metric",
             )
         else:
-            self._check_name(extra_metrics, is_exact, other_games_metrics)
+            self.check_name(setup)
 
         self.callbacks = [_callback(entry, index) for index, entry in enumerate(params.callbacks)]
         self.direction: str = params.direction
@@ -170,12 +173,15 @@ class Objective:
         first_team = (learners or list(self.hosts))[0]
         return f"{first_team}/{self.team_metric}"
 
-    def _check_name(
-        self, extra_metrics: ExtraMetrics, is_exact: bool, other_games_metrics: Iterable[str]
-    ) -> None:
-        known = list(other_games_metrics)
-        for team, host in self.hosts.items():
-            metrics = {self.team_metric, *metric_names(extra_metrics, host.spec)}
+    def check_name(self, setup: Setup) -> None:
+        """Refuse a metric that the tests of that game do not measure."""
+        if self._function:
+            return
+        is_exact = self._is_exact and setup.exploitability is not None
+        extra_metrics = self.params.extra_metrics(setup.spec)
+        known = list(self._other_games_metrics)
+        for team in self.hosts:
+            metrics = {self.team_metric, *metric_names(extra_metrics, setup.recipes[team].spec)}
             if is_exact:
                 metrics.update(EXACT_METRICS)
             known += [f"{team}/{metric}" for metric in metrics]
@@ -218,7 +224,7 @@ class Objective:
             metrics["test/objective"] = self.value
             if self.best is None or self._sign * self.value > self._sign * self.best:
                 self.best = self.value
-            if self._meets_target(self.value):
+            if self.meets(self.target):
                 self.stop = True
                 run.terminal.say(f"Target reached: {self.name} is {self.value:.6g}.")
         run.test_results = results
@@ -266,7 +272,7 @@ class Objective:
         `info_names` are the infos that the game has reported, and `verdict` is `env.verdict`.
         """
         self._warn_of_missing_infos(info_names, verdict)
-        if self.params.require_target and not self._meets_target(self.best):
+        if self.params.require_target and not self._reaches(self.best, self.params.target):
             best = "never measured" if self.best is None else f"{self.best:.6g} at best"
             raise TargetMissedError(
                 f"flow.target={self.params.target:g} was missed: {self.name} was {best}."
@@ -286,8 +292,16 @@ class Objective:
                 hint = suggest(name, info_names) or "It gave none."
                 log.warning("%s: the game gave no number %s. %s", setting, name, hint)
 
-    def _meets_target(self, value: float | None) -> bool:
-        target = self.params.target
+    def meets(self, target: float | None) -> bool:
+        """Whether the last test has reached that value."""
+        return self._reaches(self.value, target)
+
+    def forget_tests(self) -> None:
+        """The tests so far were of another game, so the next is the best."""
+        self._best_scores = {}
+        self.value = self.best = None
+
+    def _reaches(self, value: float | None, target: float | None) -> bool:
         return value is not None and target is not None and self._sign * (value - target) >= 0
 
     def _exact_values(self) -> BestResponseValues | None:

@@ -5,7 +5,7 @@ callbacks and can be the objective, with no code of their own.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,13 +21,6 @@ from runner.engine.testing import Results, Tester, means_of
 from runner.state.snapshot import Snapshot
 
 
-class _Visitor(FrozenTeam):
-    """A policy in another game than its own. Restoring it checks that it fits."""
-
-    def snapshot(self) -> Snapshot:
-        return self.policy()
-
-
 @dataclass(frozen=True)
 class _OtherGame:
     setup: Setup
@@ -35,16 +28,26 @@ class _OtherGame:
     tester: Tester
 
     def visitors(self, policies: Mapping[str, Snapshot]) -> dict[str, TeamHandle]:
-        return {team: _Visitor.of(self.setup.recipes[team], policies[team]) for team in policies}
+        return {team: FrozenTeam.of(self.setup.recipes[team], policies[team]) for team in policies}
 
 
 class OtherGames:
     """A tester for each game of `flow.test_on`. Each has the random streams of the usual test."""
 
     def __init__(
-        self, setup: Setup, params: FlowParams, hosts: Mapping[str, TeamHandle], episodes: int
+        self,
+        setup: Setup,
+        params: FlowParams,
+        hosts: Mapping[str, TeamHandle],
+        episodes: int,
+        fixed_teams: Iterable[str] = (),
     ) -> None:
-        """It refuses a game that the policies of `hosts` cannot play."""
+        """It refuses a game that the policies of `hosts` cannot play.
+
+        The `fixed_teams` play all its tests as they are now, whoever takes their place later.
+        """
+        policies = {team: _policy(host) for team, host in hosts.items() if params.test_on}
+        self._fixed = {team: policies[team] for team in fixed_teams if team in policies}
         self.games: dict[str, _OtherGame] = {}
         for name, keys in (params.test_on or {}).items():
             _check_entry(name, keys, setup)
@@ -56,7 +59,7 @@ class OtherGames:
                     other, {}, episodes, params.envs, extra_metrics, params.workers, params.timeout
                 )
                 game = self.games[name] = _OtherGame(other, extra_metrics, tester)
-                for visitor in game.visitors(_policies(hosts)).values():
+                for visitor in game.visitors(policies).values():
                     visitor.test_copy(1).close()
 
     def metric_names(self) -> list[str]:
@@ -75,7 +78,9 @@ class OtherGames:
 
         `Tester.metrics` describes `new_episodes`.
         """
-        policies = _policies(hosts) if self.games else {}
+        if not self.games:
+            return
+        policies = {team: self._fixed.get(team) or _policy(hosts[team]) for team in hosts}
         for name, game in self.games.items():
             metrics = game.tester.metrics(game.visitors(policies), clock, None, new_episodes)
             exact = None if new_episodes else game.setup.evaluate_exactly(policies)
@@ -101,14 +106,11 @@ def _check_entry(name: str, keys: Mapping[str, Any], setup: Setup) -> None:
             )
 
 
-def _policies(hosts: Mapping[str, TeamHandle]) -> dict[str, Snapshot]:
-    policies = {}
-    for team, host in hosts.items():
-        policy = host.snapshot()
-        if policy is None:
-            raise InputError(
-                f"Team {team} gives no snapshot, so it cannot play another game. Give it weights "
-                "and load_weights, or drop flow.test_on."
-            )
-        policies[team] = policy
-    return policies
+def _policy(host: TeamHandle) -> Snapshot:
+    policy = host.snapshot()
+    if policy is None:
+        raise InputError(
+            f"flow.test_on needs frozen teams, and team {host.recipe.name} gives no snapshot. Give "
+            "it weights and load_weights, or drop flow.test_on."
+        )
+    return policy

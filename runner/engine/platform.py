@@ -15,7 +15,7 @@ from runner.core.clock import Clock
 from runner.core.errors import RunError
 from runner.core.protocols import Game
 from runner.core.stored import stored
-from runner.core.trees import Array, Tree, every, some, tree_map
+from runner.core.trees import Array, Tree, every, some, take, tree_map
 from runner.core.view import Move, Outcome, View
 from runner.data.episodes import NO_EXTRA_METRICS, Episodes, EpisodeTotals, ExtraMetrics
 from runner.engine.experience import ExperienceRecord
@@ -100,6 +100,7 @@ class Platform:
         self._no_copies = np.zeros(copies, bool)
         self._last_tick = np.array(options.max_steps - 1 if options.max_steps else np.inf)
         self.warned_of_cut = False
+        self._is_ending = False
         self._view: View | None = None
         self._team_views: dict[str, View] = {}
         self._records: dict[str, ExperienceRecord] = {}  # by team; only those not yet settled
@@ -147,7 +148,19 @@ class Platform:
             view = self.subsets[name].view(self._view)  # arrays of its own, which it may change
             self.hosts[name].conclude_tick(view, episodes)
         self.stopwatch.lap("platform")
-        return episodes
+        return self._whole(episodes) if self._is_ending and episodes else episodes
+
+    def end_after_next_tick(self) -> None:
+        """Have the next tick truncate every episode, and return only those that end anyway."""
+        self._is_ending = True
+        self._last_tick = np.array(0)
+        self.warned_of_cut = True
+        self._records = {}
+
+    def _whole(self, episodes: Episodes) -> Episodes:
+        metrics = next(iter(episodes.metrics.values()))
+        is_whole = ~metrics["cut_rate"] | (metrics["length"] == self.options.max_steps)
+        return take(episodes, is_whole)
 
     def reset(self, clock: Clock, live: Array | None = None) -> None:
         """Begin a new episode in every copy. Only those in `live[E]` will play it."""

@@ -45,7 +45,7 @@ def find_players(entries: Sequence[Entry], recipes: Mapping[str, Recipe], key: s
     """
     players: dict[str, Player] = {}
     for index, entry in enumerate(entries):
-        section = Section(f"{key}.{index}", _as_mapping(entry))
+        section = Section(f"{key}.{index}", as_mapping(entry))
         for name, seats in _players_in(section, recipes):
             unique_name = _unique_name(name, players)
             players[unique_name] = Player(unique_name, seats)
@@ -61,7 +61,7 @@ def _unique_name(name: str, taken: Container[str]) -> str:
     return candidate
 
 
-def _as_mapping(entry: Entry) -> Mapping[str, Any]:
+def as_mapping(entry: Entry) -> Mapping[str, Any]:
     """Expand an entry that is a bare string, which names an algorithm or a path."""
     if not isinstance(entry, str):
         return entry

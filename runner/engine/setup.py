@@ -69,11 +69,12 @@ class Setup:
         self._cluster_address = machine.cluster
         self.cluster: Cluster | None = None
         self.listed_policies: list[Snapshot] = []  # those that a flow has put into its pools
+        self.loaded_policies: dict[str, Snapshot] = {}  # by the name of the run's copy of each
         team_specs = self._read_game(config)
         for key, value in config.items():
             if key not in team_specs and key not in RESERVED:
                 raise unknown_key_error(key, value, list(team_specs))
-        self.recipes = self._read_recipes(config, team_specs, self._device)
+        self.recipes = {name: self._read_recipe(name, team_specs, name) for name in team_specs}
 
     def _read_game(self, config: Mapping[str, Any]) -> dict[str, Spec]:
         """Open the game once to see what it is, and return the spec of each team."""
@@ -96,51 +97,56 @@ class Setup:
         return team_specs
 
     def variant(self, changes: Mapping[str, Mapping[str, Any]], key: str) -> "Setup":
-        """The setup with other keys of `env`, and the same teams. They stand under `key`.
+        """The setup with other keys of `env` or of some teams, which stand under `key`.
 
-        What it opens is closed with this one.
+        A team's keys that name an algorithm replace all of its own. What the variant opens is
+        closed with this setup.
         """
+        config = dict(self.config)
+        for name, keys in changes.items():
+            is_replaced = name != "env" and "algorithm" in keys
+            config[name] = changed({} if is_replaced else config.get(name) or {}, keys)
         variant = object.__new__(Setup)
         vars(variant).update(vars(self))
-        env = changed(self.config["env"], changes["env"])
-        team_specs = variant._read_game({**self.config, "env": env})
+        team_specs = variant._read_game(config)
         if list(team_specs) != list(self.recipes):
             raise InputError(
                 f"That game has the teams {', '.join(team_specs)}, but the run has "
                 f"{', '.join(self.recipes)}. Change only keys that keep the teams."
             )
-        variant.recipes = {
-            name: replace(recipe, spec=team_specs[name], others=_without(team_specs, name))
-            for name, recipe in self.recipes.items()
-        }
+        variant.recipes = {}
+        for name, recipe in self.recipes.items():
+            if name in changes:
+                host = recipe.options.host
+                recipe = variant._read_recipe(name, team_specs, f"{name}.{key}")
+                recipe = replace(recipe, options=replace(recipe.options, host=host))
+            others = _without(team_specs, name)
+            variant.recipes[name] = replace(recipe, spec=team_specs[name], others=others)
         for name, need in variant.unmet_game_needs().items():
-            if name in changes["env"]:
+            if name in changes.get("env", ()):
                 log.warning("%s: %s has no effect. It needs %s.", key, name, need)
         return variant
 
-    def _read_recipes(
-        self, config: Mapping[str, Any], team_specs: Mapping[str, Spec], device: str
-    ) -> dict[str, Recipe]:
-        recipes = {}
-        for index, name in enumerate(team_specs):
-            options, params = team_section(config, name).take(TeamOptions)
-            loaded = None
-            if options.load is not None:
-                path = str(self.resumed.loaded(name)) if self.resumed else options.load
-                loaded = find_policy(path, name, options.pick, params.key_of("load")).snapshot
-                params = with_loaded_scales(params, loaded)
-            recipes[name] = Recipe(
-                name=name,
-                spec=team_specs[name],
-                options=options,
-                params=params,
-                seed=self.seed,
-                device=device,
-                loaded=loaded,
-                index=index,
-                others=_without(team_specs, name),
-            )
-        return recipes
+    def _read_recipe(self, name: str, team_specs: Mapping[str, Spec], copy_name: str) -> Recipe:
+        """`copy_name` is that of the run's own copy of the policy that the team loads."""
+        options, params = team_section(self.config, name).take(TeamOptions)
+        loaded = None
+        if options.load is not None:
+            path = str(self.resumed.loaded(copy_name)) if self.resumed else options.load
+            loaded = find_policy(path, name, options.pick, params.key_of("load")).snapshot
+            self.loaded_policies[copy_name] = loaded
+            params = with_loaded_scales(params, loaded)
+        return Recipe(
+            name=name,
+            spec=team_specs[name],
+            options=options,
+            params=params,
+            seed=self.seed,
+            device=self._device,
+            loaded=loaded,
+            index=list(team_specs).index(name),
+            others=_without(team_specs, name),
+        )
 
     def open_game(
         self,

@@ -160,28 +160,21 @@ class TrainingFlow(ABC, Generic[P]):
     platforms: list[Platform]  # those that train in this process; a subclass must set it
 
     def __init__(
-        self, setup: Setup, params: P, hosts: Mapping[str, TeamHandle], metric: str
+        self,
+        setup: Setup,
+        params: P,
+        hosts: Mapping[str, TeamHandle],
+        metric: str,
+        other_games: OtherGames | None = None,
     ) -> None:
         self.setup = setup
         self.params = params
         self.hosts = hosts
-        extra_metrics = params.extra_metrics(setup.spec)
-        self.other_games = OtherGames(setup, params, hosts, params.test_episodes)
-        self.objective = Objective(
-            params, hosts, extra_metrics, setup, metric, self.other_games.metric_names()
-        )
-        self.tester = None
-        if params.test_episodes:
-            self.tester = Tester(
-                setup,
-                hosts,
-                params.test_episodes,
-                params.envs,
-                extra_metrics,
-                params.workers,
-                params.timeout,
-            )
-        self.video_recorder = VideoRecorder(setup, hosts, params.timeout) if params.video else None
+        self.other_games = other_games or OtherGames(setup, params, hosts, params.test_episodes)
+        self.objective = Objective(params, hosts, setup, metric, self.other_games.metric_names())
+        self.tester: Tester | None = None
+        self.video_recorder: VideoRecorder | None = None
+        self._open_tests(setup)
 
         self.learn_cadence = Cadence(params.train_after, params.train_every, params.unit)
         self.test_cadence = Cadence(params.test_after, params.test_every, params.unit, AUTO_TESTS)
@@ -200,6 +193,24 @@ class TrainingFlow(ABC, Generic[P]):
         }
         self.initial_hashes: dict[str, str] = {}  # of the weights of users' own learners
         self.diagnoses: dict[str, list[str]] = {}  # by team: why it may have learned nothing
+
+    def _open_tests(self, setup: Setup) -> None:
+        """Test and film in this game from now on."""
+        params, hosts = self.params, self.hosts
+        for earlier in filter(None, [self.tester, self.video_recorder]):
+            setup.release(earlier.game)
+        if params.test_episodes:
+            self.tester = Tester(
+                setup,
+                hosts,
+                params.test_episodes,
+                params.envs,
+                params.extra_metrics(setup.spec),
+                params.workers,
+                params.timeout,
+            )
+        if params.video:
+            self.video_recorder = VideoRecorder(setup, hosts, params.timeout)
 
     def after_restore(self, run: Run) -> None:
         """Prepare to resume, once the stored parts are restored. The config may have changed."""

@@ -39,7 +39,7 @@ class Evaluate:
         self.hosts = setup.start_teams(copies, params.timeout, test=True)
         self.other_games = OtherGames(setup, params, self.hosts, self.episodes)
         self.objective = Objective(
-            params, self.hosts, extra_metrics, setup, "return", self.other_games.metric_names()
+            params, self.hosts, setup, "return", self.other_games.metric_names()
         )
         self.tester = Tester(
             setup, self.hosts, self.episodes, copies, extra_metrics, params.workers, params.timeout

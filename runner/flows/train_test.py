@@ -2,16 +2,19 @@
 
 import logging
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
+
+from annotated_types import MaxLen
 
 from runner.config.needs import Need, Needs
-from runner.config.ranges import Few, Many, NonNegative, Positive
+from runner.config.ranges import MAX_VARIANTS, Few, Many, NonNegative, Positive
 from runner.core.errors import ParamError
 from runner.core.seeds import stream
 from runner.core.stored import stored
 from runner.engine.platform import Platform
 from runner.engine.run import Run
 from runner.engine.setup import Setup
+from runner.engine.stages import has_own_budget
 from runner.engine.training import TrainingFlow, TrainingParams
 
 log = logging.getLogger(__name__)
@@ -21,6 +24,7 @@ log = logging.getLogger(__name__)
 class TrainTestParams(TrainingParams):
     """The keys of conf/flow/train_test.yaml."""
 
+    stages: Annotated[tuple[dict[str, Any], ...], MaxLen(MAX_VARIANTS)] | None
     record: bool
     mode: Literal["sync", "async"]
     fragment: Many | Literal["auto"]
@@ -47,12 +51,24 @@ class TrainTestParams(TrainingParams):
             raise ParamError("mode", "needs actors. Use flow=distributed, or set flow.actors")
         if self.record and self.actors:
             raise ParamError("record", "cannot go with flow.actors. Record with flow=evaluate")
+        if self.stages and self.actors:
+            raise ParamError("actors", "cannot go with flow.stages. Use flow=train_test")
+        if self.stages and self.record:
+            raise ParamError("record", "cannot go with flow.stages. Record with flow=evaluate")
         if self.max_lag < self.queue:
             raise ParamError("max_lag", f"should be at least flow.queue, which is {self.queue}")
+
+    def check_budget(self) -> None:
+        if not has_own_budget(self.stages or ()):
+            super().check_budget()
 
 
 def train_test(setup: Setup, params: TrainTestParams) -> TrainingFlow[TrainTestParams]:
     """Build the flow, which collects in this process, or with `flow.actors` on Ray."""
+    if params.stages:
+        from runner.flows.curriculum import Curriculum  # only now, as it imports this module
+
+        return Curriculum(setup, params)
     if not params.actors:
         return TrainTest(setup, params)
     setup.connect(f"flow.actors={params.actors}")

@@ -166,6 +166,15 @@ def state_accessors(value: Any) -> StateAccessors | None:
     return None
 
 
+def stored_attributes(value: Any) -> list[str]:
+    """The names of the attributes that hold an object's changing state."""
+    cls: type = type(value)
+    declaration = declaration_of(cls)
+    if declaration is None or declaration.attributes is None:
+        return list(getattr(value, "__dict__", ()))
+    return [*declaration.attributes.values(), *_added_by_user(value, declaration)]
+
+
 def _added_by_user(value: Any, declaration: Declaration) -> list[str]:
     """The attributes of a user's subclass, but for those that only its built-in bases assign."""
     if is_built_in_class(type(value)):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,7 @@ from runner.core.view import Outcome, View
 from runner.data.episodes import Episodes, RunningMeans
 from runner.data.fragments import PackedDecisions
 from runner.engine.hosts.building import build_team, traits_of
+from runner.engine.hosts.game_change import hand_over, needs_successor
 from runner.engine.hosts.global_generators import GlobalGenerators
 from runner.engine.hosts.protocol import PolicyWeights
 from runner.engine.hosts.recipe import Recipe
@@ -214,6 +216,32 @@ class InlineHost:
         frozen_copy.updates = self.updates
         frozen_copy.traits = frozen_copy.traits._replace(reads_state=self.traits.reads_state)
         return frozen_copy
+
+    def change_game(self, recipe: Recipe, is_trial: bool = False) -> list[str]:
+        if not needs_successor(self, recipe):
+            if not is_trial:
+                self.recipe = recipe
+                self.context.others = recipe.others
+            return []
+        successor = InlineHost.start(recipe, self.context.copies, test=False)
+        with closing(InlineHost.start(self.recipe, self.context.copies, test=False)) as untrained:
+            lines = hand_over(self, untrained, successor)
+        if is_trial:
+            successor.close()
+        else:
+            self._become(successor)
+        return lines
+
+    def _become(self, successor: "InlineHost") -> None:
+        """Host the successor's team, which goes on with this one's counts and random streams."""
+        self.close()
+        successor.rng.bit_generator.state = self.rng.bit_generator.state
+        successor.updates = self.updates
+        successor.metric_means = self.metric_means
+        successor._global_generators = self._global_generators
+        if self.masked_agents:  # the columns are those of other agents
+            successor.note_masks(maskable_agents(successor.spec))
+        vars(self).update(vars(successor))
 
     def capture(self, replays: bool) -> Any:
         return capture(self, replays)

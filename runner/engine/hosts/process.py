@@ -118,6 +118,15 @@ class ProcessHost:
     def restore(self, data: Any) -> list[str]:
         return self._call("restore", data)
 
+    def change_game(self, recipe: Recipe, is_trial: bool = False) -> list[str]:
+        lines = self._call("change_game", recipe, is_trial)
+        if not is_trial:
+            self.recipe = recipe
+            self.spec = recipe.spec
+            self._channel.send([("hello",)])
+            self.wait()
+        return lines
+
     def test_copy(self, copies: int) -> "ProcessHost":
         self._queue.append(("make_test_copy", copies))
         frozen_copy = copy.copy(self)

@@ -97,4 +97,10 @@ class Host(TeamHandle, Protocol):
         The weights are left out if the learner has made no update beyond `known_updates`.
         """
 
+    def change_game(self, recipe: Recipe, is_trial: bool = False) -> list[str]:
+        """Have the learner carry on in the game of `recipe`, once all its episodes have ended.
+
+        Returns lines for the log. With `is_trial`, it only refuses a game that does not fit.
+        """
+
     def close(self) -> None: ...

@@ -51,7 +51,7 @@ NEW_KEYS: dict[str, dict[str, Any]] = {
     "runner.algorithms.scripted->Scripted": {"level": "default"},
     "runner.games.adapters.gymnasium->Gymnasium": _ADAPTER_KEYS,
     "runner.games.adapters.pettingzoo->PettingZoo": _ADAPTER_KEYS,
-    "runner.flows.train_test->train_test": _FLOW_KEYS,
+    "runner.flows.train_test->train_test": _FLOW_KEYS | {"stages": []},
     "runner.flows.evaluate->Evaluate": _FLOW_KEYS,
     "runner.flows.self_play->SelfPlay": _FLOW_KEYS,
     "runner.flows.psro->PSRO": _FLOW_KEYS,
