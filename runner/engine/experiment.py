@@ -223,9 +223,13 @@ class Experiment:
                 run.terminal.say(f"Kernels of {name}: {host.traits.kernels}")
         self._warn_of_unused_settings()
         self._warn_of_missing_masks()
+        for line in self.setup.listed_transfers:
+            run.terminal.say(line)
         for name, host in hosts.items():
             if host.recipe.loaded is not None:
                 run.terminal.say(f"Team {name} has loaded {host.recipe.loaded.source}")
+                if mapping := host.recipe.loaded.describe_transfer(host.spec):
+                    run.terminal.say(f"Transfer to {name}: {mapping}")
                 _warn_of_reordered_agents(name, host.recipe.loaded, host.spec)
             if method := host.traits.misnamed_learn:
                 log.warning(

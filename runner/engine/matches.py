@@ -6,7 +6,7 @@ from typing import Any
 from runner.config.params import Entry
 from runner.core.stored import stored
 from runner.engine.match_worker import play, start_match_workers
-from runner.engine.players import find_players
+from runner.engine.players import describe_transfers, find_players
 from runner.engine.run import Run
 from runner.engine.setup import Setup
 from runner.engine.testing import Tester
@@ -43,7 +43,9 @@ class Matches:
                 pool.restore_listed()
                 self.setup.listed_policies += pool.members
             return
-        for name, seats in find_players(entries, self.setup.recipes, key):
+        players = find_players(entries, self.setup.recipes, key)
+        self.setup.listed_transfers += describe_transfers(players, self.setup.recipes)
+        for name, seats in players:
             # A pool that serves several seats gets each of the player's different policies once.
             distinct = {
                 (self.pools[team], snapshot.sha256()): snapshot for team, snapshot in seats.items()

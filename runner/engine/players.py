@@ -52,6 +52,20 @@ def find_players(entries: Sequence[Entry], recipes: Mapping[str, Recipe], key: s
     return list(players.values())
 
 
+def describe_transfers(players: Sequence[Player], recipes: Mapping[str, Recipe]) -> list[str]:
+    """For the log: how the players play agents that they were not learned for."""
+    names: dict[tuple[str, str], list[str]] = {}
+    for name, seats in players:
+        for team, snapshot in seats.items():
+            if mapping := snapshot.describe_transfer(recipes[team].spec):
+                names.setdefault((team, mapping), []).append(name)
+    lines = []
+    for (team, mapping), (first, *others) in names.items():
+        more = f" and {len(others)} more" if others else ""
+        lines.append(f"Transfer of {first}{more} to {team}: {mapping}")
+    return lines
+
+
 def _unique_name(name: str, taken: Container[str]) -> str:
     candidate = name
     count = 1

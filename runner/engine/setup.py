@@ -67,6 +67,7 @@ class Setup:
         self._cluster_address = machine.cluster
         self.cluster: Cluster | None = None
         self.listed_policies: list[Snapshot] = []  # those that a flow has put into its pools
+        self.listed_transfers: list[str] = []  # for the log: how those play other agents
 
         probe = self.open_game(1, stream(self.seed, "probe"))
         self.spec = declared_spec(probe, self.options)

@@ -46,9 +46,11 @@ from runner.learn.needs import (
 from runner.learn.optimizer import Optimizer
 from runner.learn.policy import Actor, NeuralPolicy
 from runner.learn.reward_unit import RewardUnit
+from runner.learn.transfer import transferred
 from runner.nets.communication import CommunicationParams, connect
 from runner.nets.encoders import ENCODERS
 from runner.nets.network import Network, seeded, share_across
+from runner.state.transfer import Transfer
 
 # Those of the bases' attributes and methods that a subclass might well pick for its own.
 RESERVED_NAMES = "actors", "encoder", "groups", "ledgers", "memory", "networks", "policy", "weights"
@@ -318,6 +320,10 @@ class NeuralTeam(ABC):
                     self.context.name,
                     name,
                 )
+
+    def transfer_weights(self, weights: Weights, transfer: Transfer) -> Weights:
+        """Weights that were learned for other agents or entities, as `load_weights` takes them."""
+        return transferred(self.networks, self.params, weights, transfer, self.context.name)
 
     def acting_weights(self) -> Weights:
         """Those that a copy of the team on a Ray actor needs, for `refresh`."""

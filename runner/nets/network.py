@@ -106,9 +106,11 @@ class Network(nn.Module):
             convolved += cnn.sets[0].activations
 
         inputs = prepared + self.ids + appended + WIDTH * len(self.cnns)
+        self.first_id = prepared  # where the one-hot id begins, among the features in no set
         self.encoder = None
         encoder_units = 0
         if row.sets:
+            self.first_id -= sum(packing.size for packing in by_entity.packings)
             make_encoder = partial(RowEncoder, by_entity.packings, inputs, params)
             self.encoder = PerAgent(make_encoder, self.sets)
             encoder: Any = self.encoder.sets[0]

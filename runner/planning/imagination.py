@@ -1,5 +1,6 @@
 """A model as a batched game, and the base class of teams that train a model-free learner in it."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
@@ -22,6 +23,9 @@ from runner.planning.model import Model
 from runner.planning.team import ModelTeam, ModelTeamParams
 from runner.planning.vectors import ModelState
 from runner.state.migrations import with_inherited_keys
+from runner.state.transfer import Transfer
+
+log = logging.getLogger(__name__)
 
 
 class ImaginedGame:
@@ -123,6 +127,14 @@ class ImaginingTeam(ModelTeam[P]):
         self.inner.load_weights(weights)
         if any(name.startswith("model.") for name in weights):
             super().load_weights(weights)
+
+    def transfer_weights(self, weights: Weights, transfer: Transfer) -> Weights:
+        """The learner's. A model is of one game, so it starts afresh in another."""
+        if self.context.learn and any(name.startswith("model.") for name in weights):
+            log.warning(
+                "Team %s is in another game, so its model starts afresh.", self.context.name
+            )
+        return self.inner.transfer_weights(weights, transfer)
 
     def check_memory(self, horizon: int) -> None:
         """Refuse more rollouts of `horizon` steps than fit in memory."""

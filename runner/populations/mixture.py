@@ -19,6 +19,7 @@ from runner.state.capture import capture
 from runner.state.nodes import Captured
 from runner.state.restore import restore
 from runner.state.snapshot import PolicyTeam, Snapshot
+from runner.state.transfer import Transfer
 
 MIXTURE = "runner.populations.mixture->Mixture"
 # The name of the members' probabilities among a mixture's weights. Policy files store it.
@@ -37,9 +38,10 @@ def mixture_snapshot(
     descriptions: list[dict[str, Any]] = [
         {"algorithm": member.algorithm, "params": member.params} for member in support
     ]
-    if any("entities" in group for member in support for group in member.groups):
+    has_entities = any("entities" in group for member in support for group in member.groups)
+    if has_entities or any(member.groups != support[0].groups for member in support):
         for description, member in zip(descriptions, support, strict=True):
-            description["groups"] = member.groups  # they may have learned with different ones
+            description["groups"] = member.groups  # they may be from different games
     masked_agents = sorted({column for member in support for column in member.masked_agents})
     mixture = Snapshot(MIXTURE, {"members": descriptions}, weights, test_mode, support[0].groups)
     return replace(mixture, masked_agents=tuple(masked_agents))
@@ -84,6 +86,8 @@ class Mixture:
     def __init__(self, context: Context, members: Sequence[Mapping[str, Any]] = ()) -> None:
         self.context = context
         self._descriptions = members  # each one's algorithm and params, for `load_weights`
+        self._stored_groups: Any = None  # those of the loaded weights, if they are another team's
+        self._spec = context.spec
         self.members: Sequence[Snapshot] = ()
         self.probabilities = np.zeros(0)
         self.drawn = np.zeros(context.copies, np.int64)  # each copy's member
@@ -129,10 +133,15 @@ class Mixture:
     def weights(self) -> Weights:
         return mixture_snapshot(self.members, self.probabilities, self.context.test_mode).weights
 
+    def transfer_weights(self, weights: Weights, transfer: Transfer) -> Weights:
+        """They stay as they are: each member is transferred when it is built."""
+        self._stored_groups = transfer.stored
+        return weights
+
     def load_weights(self, weights: Weights) -> None:
-        context = self.context
         params = {"members": self._descriptions}
-        mixture = Snapshot(MIXTURE, params, weights, context.test_mode, context.spec.describe())
+        groups = self._stored_groups or self._spec.describe()
+        mixture = Snapshot(MIXTURE, params, weights, self.context.test_mode, groups, "A member")
         self.members = _members(mixture)
         self.probabilities = weights[PROBABILITIES_KEY]
         for index in range(len(self.members)):  # fail early if a member cannot be built
@@ -159,6 +168,7 @@ class Mixture:
         if index not in self._teams:
             bit_generator = self.context.rng.bit_generator
             rng_state = bit_generator.state  # play must not depend on when a member was built
+            self.context.spec = self._spec  # another member may have put its own entities there
             self._teams[index] = self.members[index].restore(self.context)
             bit_generator.state = rng_state
         return self._teams[index]

@@ -10,14 +10,14 @@ import numpy as np
 from runner.config.imports import resolve
 from runner.config.params import Section, build
 from runner.core.context import Context
-from runner.core.entities import describe_entities
 from runner.core.errors import InputError
 from runner.core.protocols import Policy, Team, TestMode, Weights
-from runner.core.spec import Spec, in_words
+from runner.core.spec import Spec
 from runner.core.stored import stored
 from runner.core.trees import Tree
 from runner.core.view import View
 from runner.state.migrations import with_inherited_keys
+from runner.state.transfer import AS_IN_TRAINING, Transfer, misfit_in_words
 
 
 @stored("policy_team", memory="_memory")
@@ -57,10 +57,10 @@ class Snapshot:
 
     def restore(self, context: Context) -> Team:
         """A team that plays as this one did. `context.learn` must be off."""
-        self.check_fit(context.spec)
-        if self.weights and not self._has_entities_of(context.spec):
+        if self.weights and not (transfer := self.transfer_to(context.spec)).keeps_entities:
             # It reads its observations as it has learned to, whatever this game declares.
-            context.spec = context.spec.with_entities_of(self.groups)
+            groups = [{"entities": match.entities} for match in transfer.matches]
+            context.spec = context.spec.with_entities_of(groups)
         factory = resolve(self.algorithm, f"{self.source}: algorithm")
         params = with_inherited_keys(factory, Section(f"{self.source}: params", self.params))
         team = build(factory, params, context=context)
@@ -69,33 +69,66 @@ class Snapshot:
         return PolicyTeam(context, team.policy()) if hasattr(team, "policy") else team
 
     def load_into(self, team: Any, spec: Spec) -> None:
-        """Give a copy of the weights to `team`, whose agents are those of `spec`."""
-        self.check_fit(spec)
+        """Give a copy of the weights to `team`, whose agents are those of `spec`.
+
+        They may be other agents than in training: see `state/transfer.py`.
+        """
+        weights: Weights = {name: array.copy() for name, array in self.weights.items()}
+        if weights:
+            weights = self._weights_for(team, spec, weights)
+        try:
+            team.load_weights(weights)
+        except InputError as error:
+            raise InputError(f"{self.source} was learned by {self.algorithm}. {error}") from None
+
+    def transfer_to(self, spec: Spec) -> Transfer:
+        """How the agents of `spec` take the stored ones' roles. Refuses spaces that do not fit."""
+        try:
+            return Transfer.between(self.groups, spec.describe())
+        except InputError as reason:
+            raise self._misfit(spec, reason) from None
+
+    def is_for(self, spec: Spec) -> bool:
+        """Whether `spec` differs from the team of its training at most in the agents' ids."""
+        try:
+            return self.transfer_to(spec).is_identity
+        except InputError:
+            return False
+
+    def describe_transfer(self, spec: Spec) -> str:
+        """For the log: how it plays the agents of `spec`. Empty if they are those of training."""
+        if not self.weights:
+            return ""
+        params = self.params.get("learner", self.params)
+        is_one_network = (
+            isinstance(params, Mapping)
+            and params.get("agent_id") is False
+            and params.get("share") not in ("none", False)
+        )
+        return self.transfer_to(spec).describe(tells_agents_apart=not is_one_network)
+
+    def _weights_for(self, team: Any, spec: Spec, weights: Weights) -> Weights:
+        transfer = self.transfer_to(spec)
         learner = getattr(team, "inner", team)  # a model-based team's
-        if getattr(learner, "reads_entities", False) and not self._has_entities_of(spec):
+        if getattr(learner, "reads_entities", False) and not transfer.keeps_entities:
             raise InputError(
                 f"{self.source} was learned with other entities than this game declares. Set "
                 "env.obs_entities as it was in training, or play it frozen with team=saved."
             )
+        if transfer.is_identity:
+            return weights
         try:
-            team.load_weights({name: array.copy() for name, array in self.weights.items()})
-        except InputError as error:
-            raise InputError(f"{self.source} was learned by {self.algorithm}. {error}") from None
+            if hasattr(team, "transfer_weights"):
+                return team.transfer_weights(weights, transfer)
+            _check_fit_unchanged(team, weights, transfer)
+        except InputError as reason:
+            raise self._misfit(spec, reason) from None
+        return weights
 
-    def check_fit(self, spec: Spec) -> None:
-        """Refuse agents or spaces that differ from those that the weights were learned for."""
-        if self.weights and _sizes_and_spaces(self.groups) != _sizes_and_spaces(spec.describe()):
-            expected = in_words(self.groups)
-            actual = in_words(spec.describe())
-            detail = "" if expected != actual else " (other bounds or types)"
-            raise InputError(
-                f"{self.source} is for {expected}, but this team has {actual}{detail}. Load "
-                "another team's policy, or set the game up as it was in training."
-            )
-
-    def _has_entities_of(self, spec: Spec) -> bool:
-        stored = [group.get("entities", {}) for group in self.groups]
-        return stored == [describe_entities(group.entities) for group in spec.groups]
+    def _misfit(self, spec: Spec, reason: InputError) -> InputError:
+        return InputError(
+            f"{self.source} {misfit_in_words(self.groups, spec.describe())}. {reason}"
+        )
 
     def sha256(self) -> str:
         """A hash of the weights, with their names, dtypes and shapes."""
@@ -106,9 +139,12 @@ class Snapshot:
         return digest.hexdigest()
 
 
-def _sizes_and_spaces(groups: list[dict[str, Any]]) -> list[tuple[int, Any, Any]]:
-    """For each described group, its size and its spaces. The agents' names do not matter."""
-    return [
-        (len(group["agents"]), group["observation_space"], group["action_space"])
-        for group in groups
-    ]
+def _check_fit_unchanged(team: Any, weights: Weights, transfer: Transfer) -> None:
+    """A team that cannot rearrange its weights takes those that have the shapes of its own."""
+    if not transfer.keeps_roles:
+        raise InputError(f"Its groups of agents differ: {AS_IN_TRAINING}.")
+    if any(match.recounted and match.has_same_shapes for match in transfer.matches):
+        raise InputError(f"The same numbers stand for other entities here: {AS_IN_TRAINING}.")
+    needed = {name: np.shape(value) for name, value in team.weights().items()}
+    if needed != {name: array.shape for name, array in weights.items()}:
+        raise InputError(f"Its weights have other shapes than this team's: {AS_IN_TRAINING}.")

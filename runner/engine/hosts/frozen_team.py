@@ -35,8 +35,10 @@ class FrozenTeam:
         return cls(recipe, lambda: snapshot)
 
     def snapshot(self) -> Snapshot:
-        """With this team's agents. It keeps the entities that its weights were learned with."""
+        """With this team's ids. It keeps the sizes and entities that its weights are for."""
         policy = self.policy()
+        if policy.weights and not policy.is_for(self.spec):
+            return policy
         spec = self.spec.with_entities_of(policy.groups) if policy.weights else self.spec
         return replace(policy, groups=spec.describe())
 

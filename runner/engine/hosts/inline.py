@@ -190,6 +190,8 @@ class InlineHost:
         """Until its first update, a team has the policy that it loaded."""
         loaded = self.recipe.loaded
         inherited = loaded.masked_agents if loaded and not self.updates else ()
+        if loaded and inherited and not loaded.is_for(self.spec):  # its columns are another team's
+            inherited = tuple(range(len(self.spec.agents)))
         return tuple(sorted({*self.masked_agents, *inherited}))
 
     @cached_property
