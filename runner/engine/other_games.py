@@ -61,6 +61,9 @@ class OtherGames:
                 game = self.games[name] = _OtherGame(other, extra_metrics, tester)
                 for visitor in game.visitors(policies).values():
                     visitor.test_copy(1).close()
+            for team, policy in policies.items():
+                if mapping := policy.describe_transfer(other.recipes[team].spec):
+                    setup.listed_transfers.append(f"Transfer to {team} in {key}: {mapping}")
 
     def metric_names(self) -> list[str]:
         """Those that can be the objective, as `TEAM/test_on/NAME/METRIC`."""

@@ -69,6 +69,7 @@ class Setup:
         self._cluster_address = machine.cluster
         self.cluster: Cluster | None = None
         self.listed_policies: list[Snapshot] = []  # those that a flow has put into its pools
+        self.listed_transfers: list[str] = []  # for the log: how those play other agents
         self.loaded_policies: dict[str, Snapshot] = {}  # by the name of the run's copy of each
         team_specs = self._read_game(config)
         for key, value in config.items():

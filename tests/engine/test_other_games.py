@@ -41,6 +41,14 @@ def test_a_test_game_changes_nothing_else_and_plays_the_usual_tests_streams():
     assert other_tests(more, "blue")["same"] == plain.test("blue")
 
 
+def test_a_policy_plays_more_agents_than_it_trains_with():
+    game = f"{zoo('Mortals', lives=[2, 4])} flow.test_on.big.args.lives=[2,4,7]"
+    result = run(f"{game} team=ippo {BRIEF} flow.steps=8 flow.agent_returns=true")
+    big = other_tests(result)["big"]
+    assert (big["length"], "agent_return/agent_2" in big) == (7, True)
+    assert "Transfer to red in flow.test_on.big: agent_0 as agent_0" in result.out
+
+
 def test_it_can_be_the_objective_with_its_target_and_its_best_policy():
     """The team plays 0, then 1, then 2. The usual game pays most for 2, and the other for 1."""
     game = "env=matrix env.payoffs=[0,1,2] flow.test_on.other.payoffs=[0,7,3]"
@@ -102,6 +110,8 @@ def test_other_flows_and_hosts_have_it(line):
         ),
         (f"{zoo('Nim')} {custom('Dabbler')} flow.test_on.a.max_steps=4", "gives no snapshot"),
     ],
+    ids=["misfit", "typo", "env", "name", "keys", "no_tests", "other_teams", "objective", "live"],
 )
+@pytest.mark.make_test("misfit", "other_teams")
 def test_a_game_that_cannot_be_tested_on_is_refused(line, words):
     assert words in refusal(line)
