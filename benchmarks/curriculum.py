@@ -17,7 +17,7 @@ from command import (
     read_arguments,
 )
 
-STEPS = 1_500_000
+STEPS = 1_000_000
 EPISODES = 1000  # in the last policy's evaluation
 GOAL = "env=skirmish team=mappo team@blue=scripted blue.level=hard"
 # What the first 30% of the budget is spent on.

@@ -42,6 +42,8 @@ def test_every_command_runs(command):
         return
     playing = "evaluate" in command or "tournament" in command
     brief = "" if playing else "flow.envs=2 flow.steps=8 flow.test_every=0"
+    if "flow.stages" in command:  # whose own budgets would not fit into a few steps
+        brief = "flow.envs=2 flow.seconds=1e-9 flow.best_episodes=0"
     if "psro" in command or "self_play" in command:
         brief += " flow.match_episodes=1"
     result = run(f"{command} {brief} flow.test_episodes=1")

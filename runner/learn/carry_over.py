@@ -31,18 +31,24 @@ OF_EPISODES = "memory", "ledgers", "other_teams", "collector"
 BUFFERS = {"replays": "replay buffer", "reservoirs": "reservoir"}
 
 
-def carry_over(old: Any, untrained: Any, new: Any, transfer: Transfer) -> list[str]:
-    """Change `new`, and return the names of what starts afresh in it.
+def built_alike(first: Any, second: Any) -> set[str]:
+    """The stored attributes that do not depend on the game, given a new team for each of two."""
+    shared = set(stored_attributes(first)) & set(stored_attributes(second))
+    return {
+        name for name in shared if _outline(getattr(first, name)) == _outline(getattr(second, name))
+    }
 
-    `untrained` is as `old` was when it had just been built.
-    """
+
+def carry_over(old: Any, new: Any, transfer: Transfer, alike: set[str]) -> list[str]:
+    """Change `new`, and return the names of what starts afresh in it. See `built_alike`."""
     afresh: list[str] = []
     names = stored_attributes(old)
     if isinstance(old, NeuralTeam):
         _check_networks(old, new, transfer)
         names = _carry_learning(old, new, transfer, names, afresh)
     for name in names:
-        if not _carry_attribute(name, old, untrained, new):
+        fits = name in alike and _shapes(getattr(old, name)) == _shapes(getattr(new, name))
+        if not (fits and _restore_attribute(name, old, new)):
             afresh.append(name)
     return afresh
 
@@ -65,7 +71,7 @@ def _check_networks(old: NeuralTeam, new: NeuralTeam, transfer: Transfer) -> Non
 
 def _fix(team: NeuralTeam, network: str) -> str:
     if hasattr(team.params, "mixer") and network in ("mixer", "critics"):
-        return "Use team=vdn or team=dqn, which have none. "
+        return "Use team=vdn, or mixer=vdn in dqn or pqn: that mixer has no weights. "
     if network != "critics":
         return ""
     if getattr(team.params, "critic", None) != "central":
@@ -156,17 +162,6 @@ def _indices_by_name(optimizer: Optimizer, networks: nn.Module) -> dict[str, int
     indices = {id(parameter): index for index, parameter in enumerate(optimizer.parameters)}
     named = networks.named_parameters(remove_duplicate=False)
     return {name: indices[id(parameter)] for name, parameter in named if id(parameter) in indices}
-
-
-def _carry_attribute(name: str, old: Any, untrained: Any, new: Any) -> bool:
-    """Carry an attribute whose meaning is not known, if it fits. Returns whether it does."""
-    if not (hasattr(untrained, name) and hasattr(new, name)):
-        return False
-    trained, before, after = (getattr(team, name) for team in (old, untrained, new))
-    depends_on_game = _outline(before) != _outline(after)
-    if depends_on_game or _shapes(trained) != _shapes(after):
-        return False
-    return _restore_attribute(name, old, new)
 
 
 def _restore_attribute(name: str, old: Any, new: Any) -> bool:

@@ -38,7 +38,7 @@ def growing(steps):
 
 
 def test_each_stage_plays_its_own_game_for_its_budget_in_one_set_of_curves():
-    first, second = "{env: {args: {length: 3}}, steps: 4e1}", "{env.max_steps: 2, episodes: 8}"
+    first, second = "{env: {args: {length: 3}}, steps: 4e1}", "{env.args.length: 2, episodes: 8}"
     result = run(f"{COUNTER} flow.log_every=20 {stages(first, second, '{}')} flow.steps=100")
     assert result.summary["stages"] == [
         {"start": 0, "end": 40, "ended_by": "steps"},
@@ -50,7 +50,7 @@ def test_each_stage_plays_its_own_game_for_its_budget_in_one_set_of_curves():
     assert result.curve("train/red/return") == {20: 3, 40: 3, 60: 2, 80: 4, 100: 4}
     assert result.summary["episodes"] == 12 + 8 + 8
     assert result.curve("test/red/return") == {40: 3, 60: 2, 100: 4}
-    assert "Stage 2 of 3, from step 40: env.max_steps=2" in result.out
+    assert "Stage 2 of 3, from step 40: env.args.length=2" in result.out
     assert result.err == ""
 
 

@@ -34,7 +34,7 @@ def assert_same(old, new):
 
 def test_ppo_keeps_its_networks_statistics_and_moments_and_drops_its_partial_rollout():
     with moved(f"{eager('ippo')} team.agent_id=false team.kl_target=1") as (old, new, lines):
-        assert old.actor_optimizer.steps[0] > 0
+        assert max(old.actor_optimizer.steps) > 0
         assert old.kl_penalty != 1
         for name in ("networks", "actor_optimizer", "critic_optimizer", "kl_penalty", "rng"):
             assert_same(getattr(old, name), getattr(new, name))

@@ -8,7 +8,7 @@ from runner.core.errors import InputError
 from runner.core.spaces import describe
 from runner.core.spec import Spec
 from runner.engine.hosts.recipe import Recipe
-from runner.learn.carry_over import carry_over
+from runner.learn.carry_over import built_alike, carry_over
 from runner.planning.team import ModelTeam
 
 if TYPE_CHECKING:
@@ -51,9 +51,10 @@ def hand_over(host: "InlineHost", untrained: "InlineHost", successor: "InlineHos
         )
     snapshot = replace(snapshot, source=f"The policy of team {name}")
     transfer = snapshot.transfer_to(successor.spec)
+    alike = built_alike(untrained.team, successor.team)
     snapshot.load_into(successor.team, successor.spec)
     try:
-        afresh = carry_over(host.team, untrained.team, successor.team, transfer)
+        afresh = carry_over(host.team, successor.team, transfer, alike)
     except InputError as error:
         raise InputError(f"Team {name} cannot carry on in this game. {error}") from None
 
