@@ -2,6 +2,8 @@
 defaults: [/base/training@_here_, _self_]
 loop: runner.flows.train_test->train_test
 record: false           # whether the training episodes are stored, under recording/
+partners: []            # frozen teammates, listed like a tournament's players; each episode draws one
+learner_seats: 1        # agents that a learner plays beside a partner; each episode draws which
 
 # These apply with Ray actors. A round is one fragment of every environment copy.
 mode: sync              # sync waits for all actors, and is reproducible; async waits for none

@@ -27,7 +27,7 @@ from runner.config.options import GameOptions, TeamOptions
 from runner.storage.policies import find_policy, policy_paths
 
 # Unless `env=` is given, these flows play the game of the policy that they load.
-EVALUATING_FLOWS = {"flow=evaluate", "flow=tournament"}
+EVALUATING_FLOWS = {"flow=evaluate", "flow=tournament", "flow=cross_play"}
 KIND_KEYS = ("schedule", "algorithm")  # the keys that name an option's class
 
 

@@ -41,7 +41,8 @@ def run_label(choices: Mapping[str, Any], overrides: Sequence[str], with_team: b
     It needs no quotes in a shell, nor as a value on Hydra's command line. `with_team` is false if
     every team has an algorithm of its own.
     """
-    groups = ["env", "team"] if with_team and choices.get("flow") != "tournament" else ["env"]
+    has_players = choices.get("flow") in ("tournament", "cross_play")
+    groups = ["env", "team"] if with_team and not has_players else ["env"]
     options = [str(choices.get(group)) for group in groups]
     settings = []
     for override in overrides:

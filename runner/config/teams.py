@@ -89,7 +89,7 @@ def _by_pattern(spec: Spec, rule: Mapping[str, list[str] | str]) -> dict[str, li
         if isinstance(patterns, str):
             patterns = [patterns]
         for pattern in patterns or [""]:  # an empty list gets the error below
-            matching = [agent for agent in spec.agents if _matches(str(agent), pattern)]
+            matching = [agent for agent in spec.agents if matches_pattern(str(agent), pattern)]
             if not matching:
                 raise InputError(f"{source}: no agent matches '{pattern}'. {hint}")
             for agent in matching:
@@ -118,5 +118,5 @@ def _check_folder_name(name: str, all_names: Iterable[str], source: str) -> None
         )
 
 
-def _matches(agent: str, pattern: str) -> bool:
+def matches_pattern(agent: str, pattern: str) -> bool:
     return agent == pattern or fnmatchcase(agent, pattern)  # an id may itself contain brackets

@@ -24,6 +24,7 @@ from runner.core.shell import resume_command
 from runner.core.spec import Spec
 from runner.engine.hosts.protocol import TeamHandle
 from runner.engine.machine import Machine
+from runner.engine.partner_pools import describe_partners, write_partners
 from runner.engine.run import Run
 from runner.engine.setup import Setup
 from runner.engine.unused_keys import unused_key_warnings
@@ -31,7 +32,7 @@ from runner.parallel.torch_setup import set_up
 from runner.reporting.held_log import holding_log
 from runner.reporting.summaries import preamble
 from runner.state.snapshot import Snapshot
-from runner.storage.policies import write_policy
+from runner.storage.policies import game_name, write_policy
 from runner.storage.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -125,6 +126,8 @@ class Experiment:
         for name, recipe in self.setup.recipes.items():
             if recipe.loaded is not None:  # the original may change or vanish before a resume
                 write_policy(folder.loaded(name), recipe.loaded, {})
+        for recipe in self.setup.recipes.values():
+            write_partners(recipe, folder, self.origin)
         origin = {
             "env_name": self.composition.game,
             "tuned": dict(self.composition.tuned),
@@ -223,6 +226,7 @@ class Experiment:
                 run.terminal.say(f"Kernels of {name}: {host.traits.kernels}")
         self._warn_of_unused_settings()
         self._warn_of_missing_masks()
+        self._note_other_games(run)
         for line in self.setup.listed_transfers:
             run.terminal.say(line)
         for name, host in hosts.items():
@@ -231,12 +235,27 @@ class Experiment:
                 if mapping := host.recipe.loaded.describe_transfer(host.spec):
                     run.terminal.say(f"Transfer to {name}: {mapping}")
                 _warn_of_reordered_agents(name, host.recipe.loaded, host.spec)
+            if host.recipe.partners is not None:
+                run.terminal.say(describe_partners(host.recipe))
             if method := host.traits.misnamed_learn:
                 log.warning(
                     "Team %s has no method learn, and its %s is never called.", name, method
                 )
             if host.traits.learns and not host.traits.has_weights:
                 log.warning("Team %s has no method weights, so it will not be stored.", name)
+
+    def _note_other_games(self, run: Run) -> None:
+        """Equal spaces need not mean the same in another game, and only the user can tell."""
+        loaded = [recipe.loaded for recipe in self.setup.recipes.values() if recipe.loaded]
+        policies = reversed([*loaded, *self.setup.listed_policies])
+        sources = {policy.game: policy.source for policy in policies if policy.weights}
+        this_game = game_name(self.origin)
+        for game, source in sources.items():
+            if game and this_game and game != this_game:
+                run.terminal.say(
+                    f"{source} is from another game ({game}). It takes this one's observations "
+                    "and actions to mean the same."
+                )
 
     def _warn_of_missing_masks(self) -> None:
         loaded = [recipe.loaded for recipe in self.setup.recipes.values() if recipe.loaded]

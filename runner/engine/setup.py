@@ -247,6 +247,8 @@ class Setup:
         self, snapshots: Mapping[str, Snapshot | None]
     ) -> BestResponseValues | None:
         """Exact returns and best responses, if the game and these policies allow them."""
+        if any(recipe.partners for recipe in self.recipes.values()):
+            return None
         with GlobalGenerators(self.seed, "test"), patience():
             return None if self.exploitability is None else self.exploitability(snapshots)
 

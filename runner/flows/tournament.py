@@ -1,7 +1,6 @@
 """A round-robin tournament of frozen players, in which each plays from every seat."""
 
-import math
-import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import permutations
 from statistics import fmean
@@ -11,13 +10,11 @@ import numpy as np
 
 from runner.config.params import Entry
 from runner.config.ranges import FewOrZero, Many, MatchSize, Positive
-from runner.core.clock import Clock
 from runner.core.errors import InputError, ParamError
 from runner.core.protocols import TestMode
 from runner.core.stored import stored
 from runner.data.episodes import NO_EXTRA_METRICS
 from runner.engine.hosts.protocol import TeamHandle
-from runner.engine.interrupts import deferred_interrupts
 from runner.engine.matches import Matches
 from runner.engine.run import Run
 from runner.engine.setup import Setup
@@ -27,9 +24,6 @@ from runner.populations.ratings import elo
 from runner.reporting.standings import Standings
 from runner.reporting.tables import margin
 from runner.storage.pools import Pool
-
-CHECKPOINT_SECONDS = 30.0
-MATCHES_PER_ACTOR = 4  # between two checks for a signal or a due checkpoint
 
 
 @dataclass(frozen=True)
@@ -84,7 +78,6 @@ class Tournament:
                 "players", "should list two or more who can meet, as in [outputs/RUN,random]"
             )
         self.matches.start_workers(params.actors)
-        self._batch_size = MATCHES_PER_ACTOR * params.actors if params.actors else 1
 
     def after_restore(self, run: Run) -> None:
         """Refuse new rules, since the matches that were played are not played again."""
@@ -95,7 +88,8 @@ class Tournament:
             )
 
     def run(self, run: Run) -> None:
-        self._play_all(run)
+        pairings = self._pairings() + self._mirror_pairings()
+        self.matches.play_all([pairing.profile for pairing in pairings], run, flow=self)
         standings = self._standings()
         standings.write(run.folder.path)
         run.summary_extras["players"] = standings.ratings
@@ -103,32 +97,6 @@ class Tournament:
 
     def conclude(self) -> None:
         """A tournament has no objective."""
-
-    def _play_all(self, run: Run) -> None:
-        payoffs = self.matches.payoffs
-        tester = self.matches.tester
-        profiles = list(dict.fromkeys(pairing.profile for pairing in self._pairings()))
-        tester.stopwatch = run.stopwatch
-        run.stopwatch.start()
-        next_checkpoint = -math.inf
-        with deferred_interrupts() as signals:
-            for start in range(0, len(profiles), self._batch_size):
-                if signals or time.monotonic() >= next_checkpoint:
-                    self._checkpoint(run)
-                    next_checkpoint = time.monotonic() + CHECKPOINT_SECONDS
-                if signals:
-                    raise KeyboardInterrupt
-                payoffs.fill(profiles[start : start + self._batch_size])
-                episodes = len(payoffs.matches) * tester.episodes
-                run.clock = Clock(run.clock.steps + self.matches.steps, episodes)
-                if self.matches.match_workers:
-                    run.stopwatch.lap("waiting")
-                run.show_progress(len(payoffs.matches) / len(profiles))
-            self._checkpoint(run)
-
-    def _checkpoint(self, run: Run) -> None:
-        self.matches.write(run)
-        run.checkpoint(self, keep=2, replays=False)
 
     def _members_by_player(self) -> dict[str, list[int | None]]:
         """Each player's index in each team's pool; None for a team that it cannot play."""
@@ -140,9 +108,17 @@ class Tournament:
         return members
 
     def _pairings(self) -> list[Pairing]:
+        """Those of different players, by which they are ranked."""
+        return self._seatings(permutations(self._members_by_player(), 2))
+
+    def _mirror_pairings(self) -> list[Pairing]:
+        """The diagonal: one match of each player against itself, seen from every seat."""
+        return self._seatings((player, player) for player in self._members_by_player())
+
+    def _seatings(self, pairs: Iterable[tuple[str, str]]) -> list[Pairing]:
         members = self._members_by_player()
         pairings = []
-        for player, opponent in permutations(members, 2):
+        for player, opponent in pairs:
             for seat, member in enumerate(members[player]):
                 lineup = list(members[opponent])
                 lineup[seat] = member
@@ -153,8 +129,10 @@ class Tournament:
 
     def _standings(self) -> Standings:
         pools = list(self.pools.values())
-        ratings = elo(self.matches.payoffs.matches, lambda seat, member: pools[seat].name(member))
-        head_to_head = self._head_to_head()
+        pairings = self._pairings()
+        rated = {each.profile: self.matches.payoffs.matches[each.profile] for each in pairings}
+        ratings = elo(rated, lambda seat, member: pools[seat].name(member))
+        head_to_head = self._mean_results(pairings)
         metrics = {}
         for name, members in self._members_by_player().items():
             returns = [means[0] for (player, _), means in head_to_head.items() if player == name]
@@ -168,12 +146,13 @@ class Tournament:
             if exact := self.setup.evaluate_exactly(snapshots):
                 metrics[name]["nash_conv"] = exact.nash_conv
         ranking = sorted(metrics, key=lambda name: -metrics[name]["return"])
-        return Standings({name: metrics[name] for name in ranking}, head_to_head)
+        cells = head_to_head | self._mean_results(self._mirror_pairings())
+        return Standings({name: metrics[name] for name in ranking}, cells)
 
-    def _head_to_head(self) -> dict[tuple[str, str], list[float]]:
+    def _mean_results(self, pairings: list[Pairing]) -> dict[tuple[str, str], list[float]]:
         """By player and opponent: the return, its margin and the win rate, averaged over seats."""
         by_seat: dict[tuple[str, str], list[tuple[float, ...]]] = {}
-        for player, opponent, seat, profile in self._pairings():
+        for player, opponent, seat, profile in pairings:
             match = self.matches.payoffs.matches[profile]
             error = margin(match.variances[seat], match.episodes)
             result = match.returns[seat], error, match.wins[seat]

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from runner.config.needs import Need, Needs
-from runner.config.ranges import Few, Many, NonNegative, Positive
+from runner.config.params import Entry
+from runner.config.ranges import Count, Few, Many, NonNegative, Positive
 from runner.core.errors import ParamError
 from runner.core.seeds import stream
 from runner.core.stored import stored
+from runner.engine.partner_pools import add_partners
 from runner.engine.platform import Platform
 from runner.engine.run import Run
 from runner.engine.setup import Setup
@@ -22,6 +24,8 @@ class TrainTestParams(TrainingParams):
     """The keys of conf/flow/train_test.yaml."""
 
     record: bool
+    partners: tuple[Entry, ...]
+    learner_seats: Count
     mode: Literal["sync", "async"]
     fragment: Many | Literal["auto"]
     queue: Few
@@ -29,6 +33,7 @@ class TrainTestParams(TrainingParams):
     epsilon_spread: NonNegative
 
     NEEDS: ClassVar[Needs] = (
+        Need("learner_seats", "flow.partners", lambda params, _: params.partners),
         Need(
             "mode fragment", "flow.actors, as in flow=distributed", lambda params, _: params.actors
         ),
@@ -53,6 +58,8 @@ class TrainTestParams(TrainingParams):
 
 def train_test(setup: Setup, params: TrainTestParams) -> TrainingFlow[TrainTestParams]:
     """Build the flow, which collects in this process, or with `flow.actors` on Ray."""
+    if params.partners:
+        add_partners(setup, params.partners, params.learner_seats)
     if not params.actors:
         return TrainTest(setup, params)
     setup.connect(f"flow.actors={params.actors}")

@@ -42,9 +42,21 @@ def mixture_snapshot(
     if has_entities or any(member.groups != support[0].groups for member in support):
         for description, member in zip(descriptions, support, strict=True):
             description["groups"] = member.groups  # they may be from different games
-    masked_agents = sorted({column for member in support for column in member.masked_agents})
     mixture = Snapshot(MIXTURE, {"members": descriptions}, weights, test_mode, support[0].groups)
-    return replace(mixture, masked_agents=tuple(masked_agents))
+    return replace(mixture, masked_agents=_masked_agents(support, mixture.groups))
+
+
+def mixture_for(mixture: Snapshot, groups: list[dict[str, Any]]) -> Snapshot:
+    """The same mixture as that of a team with these groups. Its members keep their own."""
+    members = [{"groups": mixture.groups, **member} for member in mixture.params["members"]]
+    masked_agents = _masked_agents([mixture], groups)
+    return replace(mixture, params={"members": members}, groups=groups, masked_agents=masked_agents)
+
+
+def _masked_agents(members: Sequence[Snapshot], groups: list[dict[str, Any]]) -> tuple[int, ...]:
+    agents = sum(len(group["agents"]) for group in groups)  # a member may have had more
+    columns = {column for member in members for column in member.masked_agents}
+    return tuple(sorted(columns.intersection(range(agents))))
 
 
 def flatten_mixture(snapshot: Snapshot) -> list[tuple[float, Snapshot]]:
@@ -144,8 +156,11 @@ class Mixture:
         mixture = Snapshot(MIXTURE, params, weights, self.context.test_mode, groups, "A member")
         self.members = _members(mixture)
         self.probabilities = weights[PROBABILITIES_KEY]
-        for index in range(len(self.members)):  # fail early if a member cannot be built
-            self._team(index)
+        self.member_teams()  # fail early if a member cannot be built
+
+    def member_teams(self) -> list[Any]:
+        """The team that plays each member."""
+        return [self._team(index) for index in range(len(self.members))]
 
     def state_dict(self) -> dict[str, Any]:
         teams = {index: Captured(capture(team)) for index, team in self._teams.items()}

@@ -54,6 +54,7 @@ class Snapshot:
     groups: list[dict[str, Any]]  # as `Spec.describe` gives them
     source: str = field(default="the policy", compare=False)  # where it is from, for messages
     masked_agents: tuple[int, ...] = ()  # the columns of those that had illegal actions in training
+    game: str | None = field(default=None, compare=False)  # that of its file's origin: `game_name`
 
     def restore(self, context: Context) -> Team:
         """A team that plays as this one did. `context.learn` must be off."""

@@ -53,12 +53,20 @@ def read_policy(path: Path, source: str) -> StoredPolicy:
             groups=header["groups"],
             source=source,
             masked_agents=tuple(header["masked_agents"]),
+            game=game_name(header["origin"]),
         )
         return StoredPolicy(snapshot, header["origin"])
     except (DamagedError, KeyError) as error:
         is_stored_by_run = {"policies", "pool", "loaded"}.intersection(path.parts[-3:-1])
         fix = RESTORE if is_stored_by_run else "Name a run folder, or a file under its policies/."
         raise InputError(f"{source} is not a policy file, or is damaged ({error}). {fix}") from None
+
+
+def game_name(origin: Mapping[str, Any]) -> str | None:
+    """The option of `env` in a policy's origin, with the `id` of an outside game."""
+    name, env = origin.get("env_name"), origin.get("env")
+    game_id = env.get("id") if isinstance(env, Mapping) else None
+    return f"{name} {game_id}" if name and game_id else name
 
 
 def policy_paths(pattern: str) -> list[Path]:

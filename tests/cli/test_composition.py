@@ -22,7 +22,7 @@ NEEDS = {
     "team=on_policy": "team.algorithm=tests.fakes.learners:TeamReinforce",
     "team=off_policy": "team.algorithm=tests.fakes.learners:PlainDQN",
 }
-STORED = "team=saved", "flow=tournament"  # they need something to play
+STORED = "team=saved", "flow=tournament", "flow=cross_play"  # they need something to play
 CHOICES = [f"{group}={option}" for group in ("env", "team", "flow") for option in options(group)]
 TUNED = sorted(
     path.relative_to(ROOT / "conf").with_suffix("") for path in ROOT.glob("conf/tuned*/**/*.yaml")

@@ -9,6 +9,7 @@ from tests.fakes.harness import BRIEF, eager, options, run
 SETTINGS = {
     "evaluate": "flow.test_episodes=4",
     "tournament": "flow.test_episodes=4 flow.players=[random,constant]",
+    "cross_play": "env.teams=one flow.test_episodes=4 flow.players=[random,constant]",
     "self_play": f"{BRIEF} flow.snapshot_every=100 flow.match_episodes=4",
     "psro": f"{BRIEF} flow.oracle_steps=40 flow.match_episodes=4",
 }

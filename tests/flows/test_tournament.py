@@ -32,7 +32,16 @@ def test_both_seats_count():
     """Whoever has the first seat gets 1 more."""
     game = "env=matrix env.cooperative=false env.payoffs=[[[1,-1],[4,-4]],[[-2,2],[1,-1]]]"
     result = run(f"flow=tournament {game} flow.players=[{CONSTANTS[0]},{CONSTANTS[1]}]")
-    assert [float(row["return"]) for row in result.table("payoffs")] == [3, -3]
+    assert [float(row["return"]) for row in result.table("payoffs")] == [3, -3, 0, 0]
+
+
+def test_the_diagonal_is_filled_and_counts_for_no_rating():
+    game = "env=matrix env.cooperative=false env.payoffs=[[[3,5],[0,6]],[[6,0],[1,1]]]"
+    result = run(f"flow=tournament {game} flow.players=[{CONSTANTS[0]},{CONSTANTS[1]}]")
+    cells = {row["player"] + row["opponent"]: row["return"] for row in result.table("payoffs")}
+    assert cells == {"rr": "4.0", "rp": "0.0", "pr": "6.0", "pp": "1.0"}
+    players = result.summary["players"]
+    assert [(each["return"], each["worst"]) for each in players.values()] == [(6, 6), (0, 0)]
 
 
 @pytest.mark.more
@@ -75,7 +84,7 @@ def test_an_interrupted_tournament_resumes_without_its_players_files(monkeypatch
     shutil.rmtree(stored)
     assert "cannot be changed" in attempt("resume=broken flow.test_episodes=5").err
     assert resume(Path("broken")).table("payoffs") == whole.table("payoffs")
-    assert len(played) == 6
+    assert len(played) == 9
 
 
 @pytest.mark.parametrize(

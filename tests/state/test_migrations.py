@@ -35,6 +35,7 @@ NEW_KEYS_FILE = "runner/state/migrations/__init__.py"
 # Of the classes that no released format has, and that therefore need no migration.
 NEW_KINDS = {"hmp_ending", "experience_record", "jaxmarl", "shared_rows"}
 NEW_KINDS |= {"episode_reservoir", "happo", "pqn", "sims"}
+NEW_KINDS |= {"cross_play", "partners"}
 # Of the classes that are only ever stored as a subclass, which has a kind of its own.
 BASES = {
     "training",

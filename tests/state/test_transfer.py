@@ -230,9 +230,8 @@ def test_tournaments_and_pools_take_players_of_other_sizes():
     league = f"{game} {eager('ippo')} {TINY} flow.members=[{two}] flow.match_episodes=1"
     run(f"{league} flow=self_play")
     mixed = run(f"{league} flow=psro flow.oracle_steps=16 solver@flow.solver=uniform").folder
-    played = run(f"{PLAY} team.load={mixed} env.agents=4").folder
-    assert len(runner.load_policy(mixed, "red").agents) in (2, 3)
-    assert played.exists()
+    assert "red_3 as red_0" in run(f"{PLAY} team.load={mixed} env.agents=4").out
+    assert len(runner.load_policy(mixed, "red").agents) == 3
 
 
 @pytest.mark.more
@@ -243,6 +242,12 @@ def test_every_family_trains_on_among_more_agents_and_entities(option):
     line = f"env=spread{continuous} {eager(option)} {encoder}=deep_sets {TINY}"
     two = run(f"{line} env.agents=2").folder
     assert "it sees 3 landmarks, not 2" in run(f"{line} team.load={two}").out
+
+
+def test_a_policy_of_another_game_with_the_same_spaces_is_pointed_out():
+    play = f"{PLAY} team.load={run(f'env=climbing team=ippo {TINY}').folder}"
+    assert "another game" not in run(play).out
+    assert "another game (climbing)" in run(f"{play} env=penalty").out
 
 
 def test_a_plain_network_is_refused_other_entities():

@@ -10,6 +10,7 @@ from runner.core.trees import Tree
 from runner.engine.hosts.inline import InlineHost
 from runner.engine.hosts.protocol import Traits
 from runner.engine.hosts.recipe import Recipe
+from runner.populations.mixture import MIXTURE, mixture_for
 from runner.state.snapshot import Snapshot
 
 FROZEN = Traits(
@@ -38,7 +39,8 @@ class FrozenTeam:
         """With this team's ids. It keeps the sizes and entities that its weights are for."""
         policy = self.policy()
         if policy.weights and not policy.is_for(self.spec):
-            return policy
+            is_mixture = policy.algorithm == MIXTURE
+            return mixture_for(policy, self.spec.describe()) if is_mixture else policy
         spec = self.spec.with_entities_of(policy.groups) if policy.weights else self.spec
         return replace(policy, groups=spec.describe())
 

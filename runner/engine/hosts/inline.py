@@ -13,7 +13,7 @@ from runner.config.params import schedules_in
 from runner.config.time_limit import NO_TIME_LIMIT, time_limit
 from runner.core.clock import Clock
 from runner.core.context import Context
-from runner.core.errors import RunError, RunnerError
+from runner.core.errors import InputError, RunError, RunnerError
 from runner.core.protocols import Event
 from runner.core.stored import stored
 from runner.core.trees import Tree
@@ -22,6 +22,7 @@ from runner.data.episodes import Episodes, RunningMeans
 from runner.data.fragments import PackedDecisions
 from runner.engine.hosts.building import build_team, traits_of
 from runner.engine.hosts.global_generators import GlobalGenerators
+from runner.engine.hosts.partners import Partners, check_separable
 from runner.engine.hosts.protocol import PolicyWeights
 from runner.engine.hosts.recipe import Recipe
 from runner.engine.masks import maskable_agents, restricted_agents
@@ -39,6 +40,7 @@ from runner.state.snapshot import PolicyTeam, Snapshot
     metrics="metric_means",
     masked_agents="masked_agents",
     global_generators="_global_generators",
+    partners="partners",
 )
 class InlineHost:
     """The `Host` that calls a team directly.
@@ -62,6 +64,7 @@ class InlineHost:
         self.masked_agents: set[int] = set()  # see `Snapshot.masked_agents`
         self._not_yet_masked = maskable_agents(self.spec) if self.traits.learns else set()
         self._schedules = schedules_in(recipe.params)
+        self.partners: Partners | None = None
         self._answer: Tree = None
         self._run_clock: Clock | None = None  # from which the team's clock was made
         # Only users' code draws from the global generators, and a swap takes half a tick's time.
@@ -74,18 +77,45 @@ class InlineHost:
         context = recipe.context(copies, test)
         global_generators = GlobalGenerators(recipe.seed, "team", recipe.name, *recipe.stage)
         team = build_team(recipe, context, global_generators)
-        return cls(recipe, context, team, global_generators)
+        host = cls(recipe, context, team, global_generators)
+        host._start_partners(test)
+        return host
+
+    def _start_partners(self, test: bool) -> None:
+        recipe = self.recipe
+        if recipe.partners is None:
+            return
+        check_separable(self.team, f"Team {recipe.name}")
+        if self.traits.tested_live:
+            raise InputError(
+                f"Team {recipe.name} cannot be frozen, so it cannot be tested beside partners. "
+                "Give it weights and load_weights, or drop flow.partners."
+            )
+        mixture = InlineHost.start(recipe.of_partners(), self.context.copies, test)
+        if not mixture.recipe.is_built_in(*recipe.partners.members):
+            stream = "test" if test else "team", recipe.name, *mixture.recipe.stage
+            mixture._global_generators = GlobalGenerators(recipe.seed, *stream)
+        self.partners = Partners(recipe, recipe.partners, mixture)
+        watches = tuple(dict.fromkeys([*self.traits.watches, *mixture.team.watches]))
+        reads_state = self.traits.reads_state or self.partners.may_read_state
+        self.traits = self.traits._replace(watches=watches, reads_state=reads_state)
 
     def ask(self, view: View, clock: Clock) -> None:
         self._set_clock(clock)
         if self._not_yet_masked:
             self.note_masks(restricted_agents(view, self.spec))
-        self._answer = self._call("act", view)
+        if self.partners is None:
+            self._answer = self._call("act", view)
+        else:
+            own_actions = self._call("act", self.partners.begin_tick(view))
+            self._answer = self.partners.complete(own_actions, view, clock)
 
     def answer(self) -> Tree:
         return self._answer
 
     def observe(self, outcome: Outcome) -> None:
+        if self.partners is not None:
+            outcome = self.partners.observe(outcome)
         # A team that is tested live must not learn from a test's outcomes.
         if not (self.traits.learns and outcome.view.test) or self.traits.handles_tests:
             self._call("observe", outcome)
@@ -213,6 +243,7 @@ class InlineHost:
             with global_generators:
                 team = snapshot.restore(context)
         frozen_copy = InlineHost(self.recipe, context, team, global_generators)
+        frozen_copy._start_partners(test=True)
         frozen_copy.updates = self.updates
         frozen_copy.traits = frozen_copy.traits._replace(reads_state=self.traits.reads_state)
         return frozen_copy

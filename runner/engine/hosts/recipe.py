@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from runner.config.imports import is_built_in
 from runner.config.options import TeamOptions
@@ -14,6 +15,15 @@ from runner.populations.mixture import MIXTURE, flatten_mixture
 from runner.state.snapshot import Snapshot
 
 SAVED = "runner.algorithms.saved->Saved"
+
+
+class PartnerPool(NamedTuple):
+    """Frozen policies, one of which plays some of a team's agents in each episode."""
+
+    members: tuple[Snapshot, ...]
+    names: tuple[str, ...]
+    own_seats: int | tuple[int, ...]  # that the team keeps: how many are drawn, or their columns
+    test_mode: TestMode
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,7 @@ class Recipe:
     timeout: float | None = None  # seconds that a call of the team may take
     stage: tuple[str, ...] = ()  # tells apart the random streams of teams of one name
     role: Role = field(default_factory=Role)
+    partners: PartnerPool | None = None
 
     @property
     def test_mode(self) -> TestMode:
@@ -59,6 +70,12 @@ class Recipe:
         options = TeamOptions(MIXTURE, learn=False, explore=False, test_mode=test_mode)
         params = Section(self.name, {})
         return replace(self, options=options, params=params, loaded=None, stage=(stage,))
+
+    def of_partners(self) -> "Recipe":
+        """The recipe of the `Mixture` that plays this team's partners."""
+        assert self.partners is not None
+        mixture = self.as_mixture(self.partners.test_mode, "partners")
+        return replace(mixture, stage=(*self.stage, "partners"), role=Role(), partners=None)
 
     def context(self, copies: int, test: bool) -> Context:
         """The team's context. Every test gets the same random stream."""

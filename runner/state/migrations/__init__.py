@@ -40,6 +40,7 @@ _NETWORK_KEYS |= {"communication": "none", "message_size": 32, "message_rounds":
 _NETWORK_KEYS |= {"encoder": "auto", "encoder_width": 32, "encoder_top_k": 4, "encoder_rounds": 2}
 _NETWORK_KEYS |= {"layer_norm": False}
 _LEARNER_KEYS = _NETWORK_KEYS | {"normalize_rewards": False}
+_PARTNER_KEYS: dict[str, Any] = {"partners": [], "learner_seats": 1}
 NEW_KEYS: dict[str, dict[str, Any]] = {
     "runner.algorithms.ppo->PPO": _LEARNER_KEYS | _CRITIC_KEYS,
     "runner.algorithms.ddpg->DDPG": _LEARNER_KEYS | _CRITIC_KEYS,
@@ -50,7 +51,7 @@ NEW_KEYS: dict[str, dict[str, Any]] = {
     "runner.algorithms.scripted->Scripted": {"level": "default"},
     "runner.games.adapters.gymnasium->Gymnasium": _ADAPTER_KEYS,
     "runner.games.adapters.pettingzoo->PettingZoo": _ADAPTER_KEYS,
-    "runner.flows.train_test->train_test": {"agent_returns": False},
+    "runner.flows.train_test->train_test": {"agent_returns": False} | _PARTNER_KEYS,
     "runner.flows.evaluate->Evaluate": {"agent_returns": False},
     "runner.flows.self_play->SelfPlay": {"agent_returns": False},
     "runner.flows.psro->PSRO": {"agent_returns": False},

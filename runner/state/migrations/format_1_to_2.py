@@ -60,7 +60,7 @@ MIGRATION = Migration(
         rename_parts("train_test distributed self_play psro", judge="objective"),
         # What such a run has met is not known, so its end says nothing of it.
         add_parts("train_test distributed self_play psro", experience={}, initial_hashes={}),
-        add_parts("host", masked_agents=set()),
+        add_parts("host", masked_agents=set(), partners=None),
         rename_parts("league_games", rivals="opponents", earlier="earlier_updates"),
         rename_parts("psro", mixes="meta_strategies", stoppers="early_stopping"),
         rename_parts("tree_game", paid="returns"),

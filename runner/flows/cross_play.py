@@ -1,0 +1,271 @@
+"""Cross-play: one team is made up of the agents of two frozen players, for every ordered pair."""
+
+import logging
+import math
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from runner.config.params import Entry
+from runner.config.ranges import FewOrZero, Many, MatchSize, Positive
+from runner.config.teams import matches_pattern
+from runner.core.clock import Clock
+from runner.core.errors import InputError, ParamError, suggest
+from runner.core.protocols import TestMode
+from runner.core.spec import Spec
+from runner.core.stored import stored
+from runner.data.episodes import NO_EXTRA_METRICS
+from runner.engine.hosts.frozen_team import FrozenTeam
+from runner.engine.hosts.partners import check_separable
+from runner.engine.hosts.protocol import TeamHandle
+from runner.engine.hosts.recipe import PartnerPool, Recipe
+from runner.engine.matches import Matches
+from runner.engine.run import Run
+from runner.engine.setup import Setup
+from runner.engine.testing import Tester
+from runner.populations.cross_play import Gap, cross_play_gap
+from runner.populations.payoffs import Match, Profile
+from runner.reporting.pair_table import PairTable
+from runner.reporting.tables import format_number, margin
+from runner.storage.pools import Pool
+
+MAX_NAMED_AGENTS = 2  # on an axis of the heat map
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class CrossPlayParams:
+    """The keys of conf/flow/cross_play.yaml."""
+
+    players: tuple[Entry, ...]
+    team: str | None
+    row_agents: tuple[str, ...] | None
+    test_episodes: MatchSize
+    test_mode: TestMode
+    envs: Many
+    workers: FewOrZero
+    timeout: Positive | None
+
+
+class MixedMatches(Matches):
+    """Matches of one team, whose profile is the member in `row_seats` and the one in the others."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        pool: Pool,
+        tester: Tester,
+        row_seats: tuple[int, ...],
+        other_teams: dict[str, FrozenTeam],
+    ) -> None:
+        super().__init__(setup, {pool.team: pool}, tester)
+        self.pool = pool
+        self.row_seats = row_seats
+        self.other_teams = other_teams
+
+    def write(self, run: Run) -> None:
+        self.write_pools(run)
+
+    def _play_profiles(self, profiles: list[Profile]) -> list[Match]:
+        matches = []
+        self.steps = 0
+        for row, column in profiles:
+            teams = self.other_teams | {self.pool.team: self._mixed_team(row, column)}
+            in_order = {name: teams[name] for name in self.setup.recipes}
+            metrics = self.tester.metrics(in_order, Clock(budget=1.0))
+            self.steps += self.tester.steps
+            matches.append(Match.of([metrics[self.pool.team]]))
+        return matches
+
+    def _mixed_team(self, row: int, column: int) -> FrozenTeam:
+        """On the diagonal, one policy plays all agents, as it was trained to."""
+        pool = self.pool
+        recipe = self.setup.recipes[pool.team]
+        if row != column:
+            members, names = (pool.members[column],), (pool.name(column),)
+            partners = PartnerPool(members, names, self.row_seats, pool.test_mode)
+            recipe = replace(recipe, partners=partners)
+        return FrozenTeam.of(recipe, pool.members[row])
+
+
+@stored("cross_play", matches="matches", rules="rules")
+class CrossPlay:
+    """Plays a match for each ordered pair of the players, and reports the cross-play gap."""
+
+    def __init__(self, setup: Setup, params: CrossPlayParams) -> None:
+        self.hosts: dict[str, TeamHandle] = {}
+        self.recipe = recipe = _mixed_recipe(setup, params.team)
+        self.row_seats = _row_seats(recipe.spec, params.row_agents)
+        self.other_teams = {
+            name: _fixed_team(setup, other)
+            for name, other in setup.recipes.items()
+            if name != recipe.name
+        }
+        tester = Tester(
+            setup,
+            hosts={},
+            episodes=params.test_episodes,
+            copies=params.envs,
+            extra_metrics=NO_EXTRA_METRICS,
+            workers=params.workers,
+            timeout=params.timeout,
+        )
+        self.pool = Pool(recipe.name, params.test_mode, setup.resumed)
+        self.matches = MixedMatches(setup, self.pool, tester, self.row_seats, self.other_teams)
+        self.matches.add_players(params.players, "flow.players")
+        self._check_players()
+        self._configured_rules = params.test_episodes, params.test_mode
+        self.rules = self._configured_rules  # a resume restores those that it began with
+
+    def _check_players(self) -> None:
+        if len(self.pool) < 2:
+            raise ParamError(
+                "players", "should list two or more, as in [outputs/RUN,outputs/OTHER]"
+            )
+        names_by_hash: dict[str, str] = {}
+        for index, member in enumerate(self.pool.members):
+            host = FrozenTeam.of(self.recipe, member).test_copy(1)
+            check_separable(host.team, member.source)
+            host.close()
+            name = self.pool.name(index)
+            twin = names_by_hash.setdefault(member.sha256(), name)
+            if member.weights and twin != name:
+                log.warning("%s has the weights of %s, so the two are no strangers.", name, twin)
+
+    def after_restore(self, run: Run) -> None:
+        """Refuse new rules, since the matches that were played are not played again."""
+        if self.rules != self._configured_rules:
+            raise InputError(
+                "flow.test_episodes and flow.test_mode cannot be changed in a resumed cross-play. "
+                "Start a new one."
+            )
+
+    def run(self, run: Run) -> None:
+        self._introduce(run)
+        profiles = list(product(range(len(self.pool)), repeat=2))
+        self.matches.play_all(profiles, run, flow=self)
+        pairs = self._pair_table()
+        gap = cross_play_gap(pairs.returns())
+        run.summary_extras["cross_play"] = self._summary(pairs, gap)
+        self._report(pairs, gap, run)
+
+    def conclude(self) -> None:
+        """Cross-play has no objective."""
+
+    def _agents(self, of_row: bool) -> list[str]:
+        agents = enumerate(self.recipe.spec.agents)
+        return [str(agent) for seat, agent in agents if (seat in self.row_seats) == of_row]
+
+    def _introduce(self, run: Run) -> None:
+        run.terminal.say(
+            f"In team {self.recipe.name}, a row's player plays {', '.join(self._agents(True))}, "
+            f"and a column's {', '.join(self._agents(False))}."
+        )
+        for name, team in self.other_teams.items():
+            loaded = team.recipe.loaded
+            run.terminal.say(f"Team {name} is {loaded.source if loaded else team.traits.label}.")
+            if loaded and (mapping := loaded.describe_transfer(team.spec)):
+                run.terminal.say(f"Transfer to {name}: {mapping}")
+
+    def _pair_table(self) -> PairTable:
+        names = [self.pool.name(member) for member in range(len(self.pool))]
+        cells = {}
+        for (row, column), match in sorted(self.matches.payoffs.matches.items()):
+            error = margin(match.variances[0], match.episodes)
+            cells[names[row], names[column]] = match.returns[0], error, match.wins[0]
+        return PairTable(names, cells)
+
+    def _summary(self, pairs: PairTable, gap: Gap) -> dict[str, Any]:
+        has_interval = not math.isnan(gap.margin)
+        return {
+            "team": self.recipe.name,
+            "row_agents": self._agents(of_row=True),
+            "players": list(pairs.players),
+            "returns": pairs.returns().tolist(),
+            "own": gap.own,
+            "strange": gap.strange,
+            "gap": gap.gap,
+            "interval": [gap.gap - gap.margin, gap.gap + gap.margin] if has_interval else None,
+            "method": "95%, by the jackknife over players, with Student's t",
+        }
+
+    def _report(self, pairs: PairTable, gap: Gap, run: Run) -> None:
+        if math.isnan(gap.margin):
+            interval = "an interval takes 3 players"
+        else:
+            low, high = format_number(gap.gap - gap.margin), format_number(gap.gap + gap.margin)
+            interval = f"95% interval {low} to {high}"
+        means = f"own partner {format_number(gap.own)}, strangers {format_number(gap.strange)}"
+        pairs.write_csv(run.folder.path / "cross_play.csv", column_role="partner")
+        pairs.draw(
+            run.folder.path / "cross_play.png",
+            "the team's return",
+            title=f"{means}\ngap {format_number(gap.gap)} ({interval})",
+            ylabel=f"plays {_in_short(self._agents(of_row=True))}",
+            xlabel=f"plays {_in_short(self._agents(of_row=False))}",
+        )
+        if pairs.fits_terminal:
+            caption = "Returns with 95% intervals, also in cross_play.csv and cross_play.png:"
+            run.terminal.show(caption, pairs.table("with", named=True))
+        else:
+            run.terminal.say("The table is in cross_play.csv and cross_play.png.")
+        method = (
+            "" if math.isnan(gap.margin) else f", by the jackknife over {len(self.pool)} players"
+        )
+        run.terminal.say(f"Mean return: {means}.")
+        run.terminal.say(f"Cross-play gap: {format_number(gap.gap)} ({interval}{method}).")
+
+
+def _mixed_recipe(setup: Setup, team: str | None) -> Recipe:
+    """That of the team which the players make up."""
+    large = [name for name, recipe in setup.recipes.items() if len(recipe.spec.agents) > 1]
+    if not large:
+        raise InputError(
+            "Cross-play needs a team of several agents, and the game has none. Agents that were "
+            "trained as teams of their own meet in flow=tournament."
+        )
+    if team is not None and team not in large:
+        raise ParamError(
+            "team", f"is no team of several agents. {suggest(team, large).rstrip('.')}"
+        )
+    recipe = setup.recipes[team or large[0]]
+    key = recipe.params.key_of("load")
+    if recipe.loaded is not None and key.startswith(f"{recipe.name}."):
+        raise InputError(f"{key} has no effect: flow.players play that team. Set flow.team.")
+    return recipe
+
+
+def _row_seats(spec: Spec, patterns: tuple[str, ...] | None) -> tuple[int, ...]:
+    """The columns of the agents that a row's player plays."""
+    agents = [str(agent) for agent in spec.agents]
+    if patterns is None:
+        return tuple(range(len(agents) // 2))
+    seats: set[int] = set()
+    for pattern in patterns:
+        matching = {seat for seat, agent in enumerate(agents) if matches_pattern(agent, pattern)}
+        if not matching:
+            raise ParamError("row_agents", f"has '{pattern}', which is none of {', '.join(agents)}")
+        seats |= matching
+    if len(seats) in (0, len(agents)):
+        raise ParamError("row_agents", f"should name some of {', '.join(agents)}, but not all")
+    return tuple(sorted(seats))
+
+
+def _fixed_team(setup: Setup, recipe: Recipe) -> FrozenTeam:
+    """Another team, frozen as the config describes it. It is the same in all matches."""
+    name = recipe.name
+    host = setup.start_teams(1, None, test=True, recipes=[recipe])[name]
+    snapshot = host.snapshot()
+    setup.release(host)
+    if snapshot is None or (snapshot.weights and recipe.loaded is None):
+        raise InputError(
+            f"Cross-play needs a fixed policy for team {name}. Add team@{name}=scripted, "
+            f"team@{name}=random, or team@{name}=saved {name}.load=RUN."
+        )
+    return FrozenTeam(recipe, lambda: snapshot, host.traits)
+
+
+def _in_short(agents: list[str]) -> str:
+    more = len(agents) - 1
+    return ", ".join(agents) if len(agents) <= MAX_NAMED_AGENTS else f"{agents[0]} and {more} more"
