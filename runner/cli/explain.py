@@ -98,6 +98,8 @@ def _unknown_key(key: str, override: str, merged: DictConfig) -> str:
         return (
             "this game has no id. Add env=pettingzoo, gymnasium, rllib, openspiel, vmas or jaxmarl."
         )
+    if key == "flow.stages":
+        return "this flow has no stages. Use flow=train_test."
     path, name, known = _follow_key(key, merged)
     closest = nearest(name, known)
     if closest == name:

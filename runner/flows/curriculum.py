@@ -254,6 +254,8 @@ class Curriculum(TrainingFlow[TrainTestParams]):
             run.terminal.say(line)
 
     def _test(self, run: Run, progress: float) -> None:
+        if self.last_done_at["test"] == run.clock.steps:  # at the end of a stage
+            return
         super()._test(run, progress)
         objective = self.objective
         if self.position.is_over or not objective.meets(self._stage.limits.target):

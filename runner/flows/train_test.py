@@ -7,10 +7,12 @@ from typing import Annotated, Any, ClassVar, Literal
 from annotated_types import MaxLen
 
 from runner.config.needs import Need, Needs
-from runner.config.ranges import MAX_VARIANTS, Few, Many, NonNegative, Positive
+from runner.config.params import Entry
+from runner.config.ranges import MAX_VARIANTS, Count, Few, Many, NonNegative, Positive
 from runner.core.errors import ParamError
 from runner.core.seeds import stream
 from runner.core.stored import stored
+from runner.engine.partner_pools import add_partners
 from runner.engine.platform import Platform
 from runner.engine.run import Run
 from runner.engine.setup import Setup
@@ -26,6 +28,8 @@ class TrainTestParams(TrainingParams):
 
     stages: Annotated[tuple[dict[str, Any], ...], MaxLen(MAX_VARIANTS)] | None
     record: bool
+    partners: tuple[Entry, ...]
+    learner_seats: Count
     mode: Literal["sync", "async"]
     fragment: Many | Literal["auto"]
     queue: Few
@@ -33,6 +37,7 @@ class TrainTestParams(TrainingParams):
     epsilon_spread: NonNegative
 
     NEEDS: ClassVar[Needs] = (
+        Need("learner_seats", "flow.partners", lambda params, _: params.partners),
         Need(
             "mode fragment", "flow.actors, as in flow=distributed", lambda params, _: params.actors
         ),
@@ -65,6 +70,8 @@ class TrainTestParams(TrainingParams):
 
 def train_test(setup: Setup, params: TrainTestParams) -> TrainingFlow[TrainTestParams]:
     """Build the flow, which collects in this process, or with `flow.actors` on Ray."""
+    if params.partners:
+        add_partners(setup, params.partners, params.learner_seats)
     if params.stages:
         from runner.flows.curriculum import Curriculum  # only now, as it imports this module
 

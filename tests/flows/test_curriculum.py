@@ -142,6 +142,8 @@ RESUMED = {
     + stages("{env: {agents: 2}, blue: random, steps: 50}", "{steps: 50}", "{blue.level: hard}"),
     "turns": f"env=courier env.rounds=5 {eager('dqn')} team.learn_from_others=true "
     + stages("{steps: 100}", "{env: {rounds: 7}}"),
+    "partners": f"{MORTALS} {eager('ippo')} flow.partners=[random] {growing(100)} "
+    "flow.test_on.big.args.lives=[1,2,3,4]",
     "groups": f"env=speaker_listener {eager('maddpg')} "
     + stages("{steps: 100}", "{env: {max_steps: 7}}"),
 }
@@ -208,7 +210,7 @@ REFUSED = {
     "actors": (f"flow=distributed {TWO}", "cannot go with flow.stages"),
     "ray": (f"team.host=ray {TWO}", "cannot go with flow.stages"),
     "record": (f"flow.record=true {TWO}", "cannot go with flow.stages"),
-    "self_play": (f"flow=self_play {TWO}", "flow.stages"),
+    "self_play": (f"flow=self_play {TWO}", "this flow has no stages"),
 }
 
 
