@@ -156,7 +156,8 @@ class Terminal:
         tests = {name: team["test"] for name, team in summary["teams"].items()}
         if any(metrics["episodes"] for metrics in tests.values()):
             self.console.print(_last_test_table(tests))
-        for game in next(iter(summary["teams"].values()), {}).get(TEST_ON, ()):
+        games = [game for team in summary["teams"].values() for game in team.get(TEST_ON, ())]
+        for game in dict.fromkeys(games):
             on_game = {name: team[TEST_ON][game] for name, team in summary["teams"].items()}
             self.console.print(_last_test_table(on_game, f"on {game}"))
         if "nash_conv" in summary:

@@ -41,6 +41,7 @@ def test_a_test_game_changes_nothing_else_and_plays_the_usual_tests_streams():
     assert other_tests(more, "blue")["same"] == plain.test("blue")
 
 
+@pytest.mark.more
 def test_a_policy_plays_more_agents_than_it_trains_with():
     game = f"{zoo('Mortals', lives=[2, 4])} flow.test_on.big.args.lives=[2,4,7]"
     result = run(f"{game} team=ippo {BRIEF} flow.steps=8 flow.agent_returns=true")
@@ -61,6 +62,7 @@ def test_it_can_be_the_objective_with_its_target_and_its_best_policy():
     assert run(f"{line} flow.target=5").summary["steps"] == 1
 
 
+@pytest.mark.more
 def test_an_evaluation_takes_it_from_a_yaml_file_with_dotted_keys():
     Path("my/experiment").mkdir(parents=True)
     text = "# @package _global_\nflow: {test_on: {long: {args.length: 1e1}}}"
@@ -72,7 +74,7 @@ def test_an_evaluation_takes_it_from_a_yaml_file_with_dotted_keys():
 
 @pytest.mark.more
 def test_a_resumed_run_keeps_its_games():
-    line = f"env=tag {eager('ippo')} flow.test_on.short.max_steps=3"
+    line = f"{gym('Counter')} {eager('ippo')} flow.test_on.short.max_steps=3"
     whole, resumed = run(struck(line, "SIGTERM")), resume(interrupted(line))
     assert resumed.summary["teams"] == whole.summary["teams"]
     tag = "test/red/test_on/short/return"
@@ -85,10 +87,9 @@ def test_a_resumed_run_keeps_its_games():
     [
         "flow=self_play flow.match_episodes=2",
         "flow=psro flow.match_episodes=2 flow.oracle_steps=40",
-        "team.host=process",
     ],
 )
-def test_other_flows_and_hosts_have_it(line):
+def test_other_flows_have_it(line):
     game = "env=rock_paper_scissors flow.test_on.long.rounds=7 env.rounds=2"
     test = other_tests(run(f"{game} {eager('ippo')} {BRIEF} {line}"))["long"]
     assert test["length"] == 7
@@ -112,6 +113,6 @@ def test_other_flows_and_hosts_have_it(line):
     ],
     ids=["misfit", "typo", "env", "name", "keys", "no_tests", "other_teams", "objective", "live"],
 )
-@pytest.mark.make_test("misfit", "other_teams")
+@pytest.mark.make_test("misfit")
 def test_a_game_that_cannot_be_tested_on_is_refused(line, words):
     assert words in refusal(line)

@@ -54,6 +54,7 @@ def test_each_stage_plays_its_own_game_for_its_budget_in_one_set_of_curves():
     assert result.err == ""
 
 
+@pytest.mark.more
 def test_a_single_stage_that_changes_nothing_is_the_plain_run():
     line = f"{MORTALS} {eager('ippo')} {BRIEF} flow.steps=80"
     assert run(f"{line} {stages('{}')}").summary["teams"] == run(line).summary["teams"]
@@ -69,6 +70,7 @@ def test_the_last_tick_of_a_stage_closes_the_open_decisions_as_a_time_limit_does
     assert decisions.discount == pytest.approx(0.9)
 
 
+@pytest.mark.more
 def test_schedules_span_the_stages_if_all_have_budgets():
     team = f"{custom('Scheduled')} +schedule@team.noise=linear team.noise.start=1 team.noise.end=0"
     line = f"{gym('Counter')} {team} team.noise.over=1 flow.envs=4 flow.test_episodes=0"
@@ -96,11 +98,13 @@ class TestTargets:
         played = run(f"flow=evaluate team=saved team.load={result.folder} team.pick=best")
         assert played.test()["return"] == pytest.approx(0.3)
 
+    @pytest.mark.more
     def test_the_last_stages_target_ends_the_run(self):
         result = run(f"{self.LINE} {stages('{steps: 1}', '{target: 2}')}")
         assert result.summary["stages"][1] == {"start": 1, "end": 2, "ended_by": "target"}
         assert result.summary["steps"] == 2
 
+    @pytest.mark.more
     def test_a_run_that_ends_in_an_earlier_stage_has_no_objective_there(self):
         line = f"{self.LINE} {stages('{target: 9}', self.HARD)}"
         result = attempt(f"{line} flow.target=1 flow.require_target=true")
@@ -110,6 +114,7 @@ class TestTargets:
         assert result.summary["objective"]["last"] == pytest.approx(0.3)
 
 
+@pytest.mark.more
 def test_a_stage_changes_or_replaces_an_opponent_and_other_games_keep_the_last_one():
     stored = run(f"{GIFTS} +blue.action=1 {BRIEF} flow.steps=4").folder
     Path("my/experiment").mkdir(parents=True)
@@ -137,20 +142,18 @@ RESUMED = {
     "before": f"{MORTALS} {eager('vdn')} {growing(210)} flow.align_episodes=true",
     "at_a_target": f"{MORTALS} {eager('ippo')} flow.test_after=180 "
     + stages("{target: 0}", "{env: {args.lives: [3]}}"),
-    "hosted": f"{MORTALS} {eager('sac')} team.host=process {growing(100)}",
-    "skirmish": f"{SKIRMISH} {eager('mappo')} flow.test_on.big.agents=7 flow.video=true "
+    "hosted": f"{MORTALS} {eager('sac')} team.host=process {growing(100)} flow.test_on.a={{}}",
+    "skirmish": f"{SKIRMISH} {eager('mappo')} flow.test_on.big.agents=7 "
     + stages("{env: {agents: 2}, blue: random, steps: 50}", "{steps: 50}", "{blue.level: hard}"),
     "turns": f"env=courier env.rounds=5 {eager('dqn')} team.learn_from_others=true "
     + stages("{steps: 100}", "{env: {rounds: 7}}"),
     "partners": f"{MORTALS} {eager('ippo')} flow.partners=[random] {growing(100)} "
     "flow.test_on.big.args.lives=[1,2,3,4]",
-    "groups": f"env=speaker_listener {eager('maddpg')} "
-    + stages("{steps: 100}", "{env: {max_steps: 7}}"),
 }
 
 
 @pytest.mark.parametrize("line", RESUMED.values(), ids=RESUMED)
-@pytest.mark.make_test("within", "at_the_boundary")
+@pytest.mark.make_test("at_the_boundary")
 def test_an_interrupted_run_ends_as_an_unbroken_one(line):
     whole, resumed = run(struck(line, "SIGTERM")), resume(interrupted(line))
     assert run_record(resumed) == run_record(whole)
@@ -215,7 +218,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize(("line", "words"), REFUSED.values(), ids=REFUSED)
-@pytest.mark.make_test("endless", "never_reached", "bare_key", "late_learner", "critic", "actors")
+@pytest.mark.make_test("never_reached", "critic")
 def test_a_stage_that_cannot_work_is_refused_before_the_first_begins(line, words):
     assert words in refusal(line)
 

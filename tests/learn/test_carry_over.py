@@ -73,7 +73,7 @@ def test_a_new_agent_takes_an_old_ones_id_in_the_weights_the_targets_and_the_mom
         ("maddpg", "team.critic_encoder=deep_sets", "replay buffer"),
         ("happo", "team.critic=local team.rollout=5", "agent_optimizers"),
     ],
-    ids="dqn sac nfsp td3 vdn unshared messages mappo maddpg happo".split(),
+    ids=["dqn", "sac", "nfsp", "td3", "vdn", "unshared", "messages", "mappo", "maddpg", "happo"],
 )
 @pytest.mark.make_test("dqn")
 def test_all_that_starts_afresh_is_named(learner, keys, afresh):
@@ -84,6 +84,7 @@ def test_all_that_starts_afresh_is_named(learner, keys, afresh):
                 assert_same(getattr(old, name, None), getattr(new, name, None))
 
 
+@pytest.mark.more
 def test_a_users_additions_are_kept_unless_they_depend_on_the_agents(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "docs" / "examples")
     Path("counting.py").write_text(
