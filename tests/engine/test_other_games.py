@@ -7,11 +7,8 @@ from tests.fakes.harness import (
     custom,
     eager,
     gym,
-    interrupted,
     refusal,
-    resume,
     run,
-    struck,
     zoo,
 )
 
@@ -70,15 +67,6 @@ def test_an_evaluation_takes_it_from_a_yaml_file_with_dotted_keys():
     line = f"--config-dir my +experiment=long {gym('Counter')} team=random flow=evaluate"
     result = run(f"{line} flow.test_episodes=2 flow.objective=red/test_on/long/length")
     assert result.summary["objective"]["last"] == 10
-
-
-@pytest.mark.more
-def test_a_resumed_run_keeps_its_games():
-    line = f"{gym('Counter')} {eager('ippo')} flow.test_on.short.max_steps=3"
-    whole, resumed = run(struck(line, "SIGTERM")), resume(interrupted(line))
-    assert resumed.summary["teams"] == whole.summary["teams"]
-    tag = "test/red/test_on/short/return"
-    assert resumed.curve(tag) == whole.curve(tag)
 
 
 @pytest.mark.more

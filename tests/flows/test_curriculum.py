@@ -142,7 +142,6 @@ RESUMED = {
     "before": f"{MORTALS} {eager('vdn')} {growing(210)} flow.align_episodes=true",
     "at_a_target": f"{MORTALS} {eager('ippo')} flow.test_after=180 "
     + stages("{target: 0}", "{env: {args.lives: [3]}}"),
-    "hosted": f"{MORTALS} {eager('sac')} team.host=process {growing(100)} flow.test_on.a={{}}",
     "skirmish": f"{SKIRMISH} {eager('mappo')} flow.test_on.big.agents=7 "
     + stages("{env: {agents: 2}, blue: random, steps: 50}", "{steps: 50}", "{blue.level: hard}"),
     "turns": f"env=courier env.rounds=5 {eager('dqn')} team.learn_from_others=true "
@@ -160,6 +159,13 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(line):
     assert resumed.summary["stages"] == whole.summary["stages"]
     assert whole.summary["stages"][-1]["start"]
     assert "differ from an unbroken" not in resumed.err
+
+
+@pytest.mark.more
+def test_a_learner_in_another_process_moves_and_resumes_as_an_inline_one():
+    line = f"{MORTALS} {eager('ippo')} {growing(100)} flow.test_on.same={{}}"
+    whole, resumed = run(struck(line, "SIGTERM")), resume(interrupted(line), "team.host=process")
+    assert run_record(resumed) == run_record(whole)
 
 
 @pytest.mark.more
