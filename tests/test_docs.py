@@ -37,10 +37,14 @@ def test_every_command_runs(command):
     if "outputs/RUN" in command:
         game = "env=spread" if "spread" in command else "env=tag"
         run(f"{game} {BRIEF} flow.record=true hydra.run.dir=outputs/RUN")
+    if "load=outputs/three" in command:
+        run(f"env=skirmish env.agents=3 {BRIEF} hydra.run.dir=outputs/three")
+    if "outputs/seeds/*" in command:
+        run(f"-m env=spread seed=1,2 {BRIEF} hydra.sweep.dir=outputs/seeds")
     if "resume" in command:
         assert "Resuming at step 200" in run(f"{command} flow.steps=220").out
         return
-    playing = "evaluate" in command or "tournament" in command
+    playing = any(flow in command for flow in ("evaluate", "tournament", "cross_play"))
     brief = "" if playing else "flow.envs=2 flow.steps=8 flow.test_every=0"
     if "psro" in command or "self_play" in command:
         brief += " flow.match_episodes=1"
