@@ -52,7 +52,22 @@ class PairTable:
 
     def draw(self, path: Path, colour_label: str, **labels: str) -> None:
         """Write the heat map. `labels` are its `xlabel`, and perhaps its `ylabel` and `title`."""
-        from matplotlib.figure import Figure  # only now, as it takes a second to import
+        import matplotlib  # only now, as it takes a second to import
+
+        from runner.reporting.fonts import Fonts
+
+        names = [_shortened(name) for name in self.players]
+        fonts = Fonts([*names, *(line for text in labels.values() for line in text.splitlines())])
+        names = [fonts.drawable(name) for name in names]
+        for name, text in labels.items():
+            labels[name] = "\n".join(map(fonts.drawable, text.splitlines()))
+        with matplotlib.rc_context(fonts.style):
+            self._draw(path, names, colour_label, labels)
+
+    def _draw(
+        self, path: Path, names: list[str], colour_label: str, labels: Mapping[str, str]
+    ) -> None:
+        from matplotlib.figure import Figure
 
         count = len(self.players)
         is_annotated = count <= MAX_PLAYERS_ANNOTATED
@@ -69,11 +84,11 @@ class PairTable:
             image = axes.imshow(returns, "Blues", clim=(low, high))
 
         numbers = [str(number) for number in range(1, count + 1)]
-        names = [f"{_shortened(name)}  {n}" for name, n in zip(self.players, numbers, strict=True)]
-        axes.set_yticks(range(count), names, parse_math=False)
+        rows = [f"{name}  {number}" for name, number in zip(names, numbers, strict=True)]
+        axes.set_yticks(range(count), rows)
         axes.set_xticks(range(count), numbers, fontsize=10 if is_annotated else 6)
         for name, text in labels.items():
-            getattr(axes, f"set_{name}")(text, parse_math=False, fontsize=10)
+            getattr(axes, f"set_{name}")(text, fontsize=10)
         if is_annotated:
             self._annotate(axes, image, returns)
         figure.colorbar(image, label=colour_label, shrink=0.8)

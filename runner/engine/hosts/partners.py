@@ -61,7 +61,7 @@ class Partners:
     def begin_tick(self, view: View) -> View:
         """Draw the seats where an episode begins, and return the view that the team acts on."""
         if some(view.first):
-            self.own_seats[view.first] = self._draw_seats(np.count_nonzero(view.first))
+            self.own_seats[view.first] = self._draw_seats(int(view.first.sum()))
             self._latest = None
         return self._own_view(view)
 
