@@ -69,7 +69,7 @@ def describe_partners(recipe: Recipe) -> str:
     """For a run's first lines."""
     assert recipe.partners is not None
     first, *others = recipe.partners.names
-    who = f"one of {len(others) + 1} partners ({first} and so on)" if others else first
+    who = f"one of {len(others) + 1} partners" if others else f"the partner {first}"
     return (
         f"In each episode, the learner of {recipe.name} plays {recipe.partners.own_seats} of its "
         f"{len(recipe.spec.agents)} agents, and {who} the rest."

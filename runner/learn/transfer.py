@@ -85,7 +85,8 @@ def _check_policy(policy: nn.Module, weights: Weights, params: NetworkParams) ->
     shapes = {name: tuple(tensor.shape) for name, tensor in policy.state_dict().items()}
     for name, shape in shapes.items():
         if name in weights and weights[name].shape != shape:
-            fix = "train it with team.agent_id=false, or " if _has_ids(params) else ""
+            reads_ids = _has_ids(params) and ".network." in name
+            fix = "train it with team.agent_id=false, or " if reads_ids else ""
             raise InputError(
                 f"Its weight {name} has the shape {weights[name].shape}, and this team needs "
                 f"{shape}: {fix}{AS_IN_TRAINING}."
