@@ -27,7 +27,7 @@ from runner.config.options import GameOptions, TeamOptions
 from runner.storage.policies import find_policy, policy_paths
 
 # Unless `env=` is given, these flows play the game of the policy that they load.
-EVALUATING_FLOWS = {"flow=evaluate", "flow=tournament"}
+EVALUATING_FLOWS = {"flow=evaluate", "flow=tournament", "flow=cross_play"}
 KIND_KEYS = ("schedule", "algorithm")  # the keys that name an option's class
 
 
@@ -187,7 +187,7 @@ def _fix_plus_prefix(overrides: list[str], error: str) -> list[str]:
 
     A team's name is checked against the game later, and a key that exists can simply be set.
     """
-    if match := re.search(r"Could not override '(team@[^.']+)'", error):
+    if match := re.search(r"Could not override '(team@[^.']+|logger)'", error):
         return [f"+{item}" if item.startswith(f"{match[1]}=") else item for item in overrides]
     if match := re.search(r"An item is already at '(.+?)'", error):
         return [item[1:] if item.startswith(f"+{match[1]}=") else item for item in overrides]
@@ -213,7 +213,7 @@ def _add_common_keys(config: DictConfig) -> None:
             _add_defaults(node, GameOptions)
         elif "algorithm" in list(node.keys()):
             _add_defaults(node, TeamOptions)
-        for name in ("args", "network_args", "critic_network_args"):
+        for name in ("args", "network_args", "critic_network_args", "test_on"):
             args = node._get_node(name, validate_access=False)
             if isinstance(args, DictConfig):
                 OmegaConf.set_struct(args, False)

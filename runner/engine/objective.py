@@ -2,24 +2,32 @@
 
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Real
-from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from annotated_types import MaxLen
 
 from runner.config.imports import is_reference, resolve
 from runner.config.options import GameOptions
 from runner.config.params import Entry, build, resolve_entry, show
-from runner.config.ranges import FewOrZero, Many, Positive
+from runner.config.ranges import MAX_VARIANTS, FewOrZero, Many, Positive
 from runner.core.annotations import signature
-from runner.core.clock import Clock
+from runner.core.callback import FinishedTest
 from runner.core.errors import InputError, ParamError, RunError, TargetMissedError, suggest
 from runner.core.protocols import Event
 from runner.core.spec import Spec
 from runner.core.stored import stored
-from runner.data.episodes import AGENT_RETURN, METRICS, ExtraMetrics, InfoMetric, agent_return_tag
+from runner.data.episodes import (
+    AGENT_RETURN,
+    METRICS,
+    TEST_ON,
+    ExtraMetrics,
+    InfoMetric,
+    agent_return_tag,
+)
 from runner.engine.hosts.protocol import TeamHandle
 from runner.engine.run import Run
 from runner.engine.setup import Setup
@@ -43,6 +51,7 @@ class FlowParams:
     video: bool
     infos: tuple[str, ...]
     agent_returns: bool
+    test_on: Annotated[dict[str, dict[str, Any]], MaxLen(MAX_VARIANTS)] | None
     callbacks: tuple[Entry, ...]
     objective: str | None
     direction: Literal["auto", "max", "min"]
@@ -66,33 +75,6 @@ class FlowParams:
 
 
 @stored(
-    "finished_test",
-    results="results",
-    clock="clock",
-    folder="folder",
-    logged="logged",
-    stopped="stopped",
-)
-@dataclass
-class FinishedTest:
-    """What a callback's `on_test` is given."""
-
-    results: Results
-    clock: Clock
-    folder: Path
-    logged: dict[str, float] = field(default_factory=dict)
-    stopped: bool = False
-
-    def log(self, name: str, value: float) -> None:
-        """Add a point to the curve `test/name`."""
-        self.logged[f"test/{name}"] = float(value)
-
-    def stop(self) -> None:
-        """End the run after this test."""
-        self.stopped = True
-
-
-@stored(
     "objective",
     callbacks="callbacks",
     best_scores="_best_scores",
@@ -112,19 +94,24 @@ class Objective:
         self,
         params: FlowParams,
         hosts: Mapping[str, TeamHandle],
-        extra_metrics: ExtraMetrics,
         setup: Setup,
         metric: str,
+        other_games_metrics: Iterable[str] = (),
     ) -> None:
         self.params = params
         self.hosts = hosts
         self.setup = setup
+        self.target = params.target
+        self._other_games_metrics = list(other_games_metrics)
         self.team_metric = "return" if metric == NASH_CONV else metric
         # An agent's id is any text, so it may look like a function or like an exact metric.
-        names_agent = (params.objective or "").split("/")[1:2] == [AGENT_RETURN]
+        parts = (params.objective or "").split("/")
+        self.is_on_other_game = parts[1:2] == [TEST_ON]
+        names_agent = parts[3 if self.is_on_other_game else 1 :][:1] == [AGENT_RETURN]
         last_part = (params.objective or metric).rpartition("/")[2]
-        wants_exact = not names_agent and last_part in (NASH_CONV, *EXACT_METRICS)
-        is_exact = wants_exact and self._exact_values() is not None
+        may_be_exact = not (names_agent or self.is_on_other_game)
+        wants_exact = may_be_exact and last_part in (NASH_CONV, *EXACT_METRICS)
+        is_exact = self._is_exact = wants_exact and self._exact_values() is not None
         self.name = params.objective or self._default_name(is_exact)
 
         self._function: Any = None
@@ -139,7 +126,7 @@ class Objective:
                 "probabilities. Name another metric",
             )
         else:
-            self._check_name(extra_metrics, is_exact)
+            self.check_name(setup)
 
         self.callbacks = [_callback(entry, index) for index, entry in enumerate(params.callbacks)]
         self.direction: str = params.direction
@@ -158,16 +145,20 @@ class Objective:
         first_team = (learners or list(self.hosts))[0]
         return f"{first_team}/{self.team_metric}"
 
-    def _check_name(self, extra_metrics: ExtraMetrics, is_exact: bool) -> None:
-        metrics = {*METRICS, self.team_metric, *(info.tag for info in extra_metrics.infos)}
-        if is_exact:
-            metrics.update(EXACT_METRICS)
-        known = [f"{team}/{metric}" for team in self.hosts for metric in metrics]
+    def check_name(self, setup: Setup) -> None:
+        """Refuse a metric that the tests of that game do not measure."""
+        if self._function:
+            return
+        is_exact = self._is_exact and setup.exploitability is not None
+        extra_metrics = self.params.extra_metrics(setup.spec)
+        known = list(self._other_games_metrics)
+        for team in self.hosts:
+            metrics = {self.team_metric, *metric_names(extra_metrics, setup.recipes[team].spec)}
+            if is_exact:
+                metrics.update(EXACT_METRICS)
+            known += [f"{team}/{metric}" for metric in metrics]
         if is_exact:
             known.append(NASH_CONV)
-        if extra_metrics.agent_returns:
-            for team, host in self.hosts.items():
-                known += [f"{team}/{agent_return_tag(agent)}" for agent in host.spec.agents]
         if self.name not in known:
             raise InputError(
                 f"flow.objective={self.name} is neither a metric of the tests nor a "
@@ -205,7 +196,7 @@ class Objective:
             metrics["test/objective"] = self.value
             if self.best is None or self._sign * self.value > self._sign * self.best:
                 self.best = self.value
-            if self._meets_target(self.value):
+            if self.meets(self.target):
                 self.stop = True
                 run.terminal.say(f"Target reached: {self.name} is {self.value:.6g}.")
         run.test_results = results
@@ -215,7 +206,7 @@ class Objective:
             "last": self.value,
             "best": self.best,
         }
-        metrics |= self._run_callbacks(results, run)
+        metrics |= self._run_callbacks(results, metrics, run)
         run.record(metrics)
         return improved_teams
 
@@ -235,11 +226,16 @@ class Objective:
         # where nobody's wins change.
         return score > best_score or (score == best_score and self.team_metric == "elo")
 
-    def _run_callbacks(self, results: Results, run: Run) -> dict[str, float]:
+    def _run_callbacks(
+        self, results: Results, metrics: Mapping[str, float], run: Run
+    ) -> dict[str, float]:
         """Call each `on_test`, and return the metrics that they logged."""
         logged: dict[str, float] = {}
+        if self.callbacks:
+            run.store_policies()  # so that they find the policies that were tested
         for callback in self.callbacks:
-            test = FinishedTest(deepcopy(results), run.clock, run.folder.path)
+            latest = {**run.metrics, **metrics, **logged}
+            test = FinishedTest(deepcopy(results), run.clock, run.folder.path, metrics=latest)
             callback.on_test(test)
             logged |= test.logged
             if test.stopped:
@@ -253,7 +249,7 @@ class Objective:
         `info_names` are the infos that the game has reported, and `verdict` is `env.verdict`.
         """
         self._warn_of_missing_infos(info_names, verdict)
-        if self.params.require_target and not self._meets_target(self.best):
+        if self.params.require_target and not self._reaches(self.best, self.params.target):
             best = "never measured" if self.best is None else f"{self.best:.6g} at best"
             raise TargetMissedError(
                 f"flow.target={self.params.target:g} was missed: {self.name} was {best}."
@@ -273,8 +269,16 @@ class Objective:
                 hint = suggest(name, info_names) or "It gave none."
                 log.warning("%s: the game gave no number %s. %s", setting, name, hint)
 
-    def _meets_target(self, value: float | None) -> bool:
-        target = self.params.target
+    def meets(self, target: float | None) -> bool:
+        """Whether the last test has reached that value."""
+        return self._reaches(self.value, target)
+
+    def forget_tests(self) -> None:
+        """The tests so far were of another game, so the next is the best."""
+        self._best_scores = {}
+        self.value = self.best = None
+
+    def _reaches(self, value: float | None, target: float | None) -> bool:
         return value is not None and target is not None and self._sign * (value - target) >= 0
 
     def _exact_values(self) -> BestResponseValues | None:
@@ -288,6 +292,14 @@ class Objective:
         if not isinstance(value, Real) or not math.isfinite(value):
             raise RunError(f"flow.objective={self.name} gave {value!r}, not a finite number.")
         return float(value)
+
+
+def metric_names(extra_metrics: ExtraMetrics, team: Spec) -> list[str]:
+    """The metrics of a team's episodes."""
+    names = [*METRICS, *(info.tag for info in extra_metrics.infos)]
+    if extra_metrics.agent_returns:
+        names += map(agent_return_tag, team.agents)
+    return names
 
 
 def _objective_function(reference: str) -> Any:

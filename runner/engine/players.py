@@ -45,11 +45,25 @@ def find_players(entries: Sequence[Entry], recipes: Mapping[str, Recipe], key: s
     """
     players: dict[str, Player] = {}
     for index, entry in enumerate(entries):
-        section = Section(f"{key}.{index}", _as_mapping(entry))
+        section = Section(f"{key}.{index}", as_mapping(entry))
         for name, seats in _players_in(section, recipes):
             unique_name = _unique_name(name, players)
             players[unique_name] = Player(unique_name, seats)
     return list(players.values())
+
+
+def describe_transfers(players: Sequence[Player], recipes: Mapping[str, Recipe]) -> list[str]:
+    """For the log: how the players play agents that they were not learned for."""
+    names: dict[tuple[str, str], list[str]] = {}
+    for name, seats in players:
+        for team, snapshot in seats.items():
+            if mapping := snapshot.describe_transfer(recipes[team].spec):
+                names.setdefault((team, mapping), []).append(name)
+    lines = []
+    for (team, mapping), (first, *others) in names.items():
+        more = f" and {len(others)} more" if others else ""
+        lines.append(f"Transfer of {first}{more} to {team}: {mapping}")
+    return lines
 
 
 def _unique_name(name: str, taken: Container[str]) -> str:
@@ -61,7 +75,7 @@ def _unique_name(name: str, taken: Container[str]) -> str:
     return candidate
 
 
-def _as_mapping(entry: Entry) -> Mapping[str, Any]:
+def as_mapping(entry: Entry) -> Mapping[str, Any]:
     """Expand an entry that is a bare string, which names an algorithm or a path."""
     if not isinstance(entry, str):
         return entry
