@@ -187,17 +187,18 @@ class Spec:
             for group in self.groups
         ]
 
-    def describe_state(self) -> dict[str, Any]:
-        """The state's space and entities as JSON."""
-        return {
-            "state_space": None if self.state_space is None else describe(self.state_space),
-            "state_entities": describe_entities(self.state_entities),
-        }
-
     def _only_group(self) -> Group:
         if len(self.groups) > 1:
             raise ValueError("These agents have different spaces: look at each of spec.groups.")
         return self.groups[0]
+
+
+def describe_state(spec: Spec) -> dict[str, Any]:
+    """The state's space and entities as JSON."""
+    return {
+        "state_space": None if spec.state_space is None else describe(spec.state_space),
+        "state_entities": describe_entities(spec.state_entities),
+    }
 
 
 def in_words(groups: list[dict[str, Any]]) -> str:

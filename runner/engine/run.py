@@ -9,7 +9,7 @@ from runner.config.imports import anchored
 from runner.core.clock import Clock
 from runner.core.files import atomic_write
 from runner.core.protocols import Event
-from runner.core.spec import Spec
+from runner.core.spec import Spec, describe_state
 from runner.core.stored import stored
 from runner.engine.hosts.global_generators import GlobalGenerators
 from runner.engine.hosts.protocol import TeamHandle
@@ -116,7 +116,7 @@ class Run:
         """Where a policy that is stored now is from."""
         agents = list(map(str, spec.agents))
         origin = {"team": team, "agents": agents, "steps": self.clock.steps, **self.origin}
-        return origin | spec.describe_state()  # for the values of a central critic
+        return origin | describe_state(spec)  # for the values of a central critic
 
     def store_policies(self, best: Iterable[str] = ()) -> None:
         """Store every team's policy as its last, and that of the teams in `best` as their best."""
