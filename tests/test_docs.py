@@ -46,6 +46,8 @@ def test_every_command_runs(command):
         return
     playing = any(flow in command for flow in ("evaluate", "tournament", "cross_play"))
     brief = "" if playing else "flow.envs=2 flow.steps=8 flow.test_every=0"
+    if "flow.stages" in command:  # whose own budgets would not fit into a few steps
+        brief = "flow.envs=2 flow.seconds=1e-9 flow.best_episodes=0"
     if "psro" in command or "self_play" in command:
         brief += " flow.match_episodes=1"
     result = run(f"{command} {brief} flow.test_episodes=1")

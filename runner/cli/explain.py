@@ -104,6 +104,8 @@ def _unknown_key(key: str, override: str, merged: DictConfig) -> str:
         return (
             "this game has no id. Add env=pettingzoo, gymnasium, rllib, openspiel, vmas or jaxmarl."
         )
+    if key == "flow.stages":
+        return "this flow has no stages. Use flow=train_test."
     if key.startswith("logger.") and not _has_key(merged, "logger"):
         return "the run has no logger. Add logger=wandb or logger=custom."
     path, name, known = _follow_key(key, merged)

@@ -15,7 +15,7 @@ from runner.engine.hosts.global_generators import GlobalGenerators
 from runner.engine.hosts.protocol import TeamHandle
 from runner.engine.logger_process import LoggerProcess
 from runner.engine.stopwatch import Stopwatch
-from runner.engine.testing import Results
+from runner.engine.testing import Results, by_game
 from runner.parallel.watchdog import patience
 from runner.reporting.curves import Curves, scalars
 from runner.reporting.plots import plot_curves
@@ -185,7 +185,7 @@ class Run:
                 "algorithm": anchored(host.recipe.options.algorithm),
                 "agents": [str(agent) for agent in host.spec.agents],
                 "weights_sha256": self.weight_hashes.get(name),
-                "test": self.test_results.get(name, UNTESTED),
+                **by_game(self.test_results.get(name, UNTESTED)),
             }
             for name, host in self.hosts.items()
         }

@@ -52,6 +52,7 @@ from runner.engine.hosts.frozen_team import FrozenTeam
 from runner.engine.hosts.protocol import TeamHandle
 from runner.engine.interrupts import deferred_interrupts
 from runner.engine.objective import FlowParams, Objective
+from runner.engine.other_games import OtherGames
 from runner.engine.platform import Platform
 from runner.engine.run import Run
 from runner.engine.setup import Setup
@@ -119,6 +120,7 @@ class TrainingParams(FlowParams, Budget):
             "target": self.target is not None,
             "callbacks": self.callbacks,
             "video": self.video,
+            "test_on": self.test_on,
         }
         for name, is_set in needs_tests.items():
             if is_set and not self.test_episodes:
@@ -158,25 +160,21 @@ class TrainingFlow(ABC, Generic[P]):
     platforms: list[Platform]  # those that train in this process; a subclass must set it
 
     def __init__(
-        self, setup: Setup, params: P, hosts: Mapping[str, TeamHandle], metric: str
+        self,
+        setup: Setup,
+        params: P,
+        hosts: Mapping[str, TeamHandle],
+        metric: str,
+        other_games: OtherGames | None = None,
     ) -> None:
         self.setup = setup
         self.params = params
         self.hosts = hosts
-        extra_metrics = params.extra_metrics(setup.spec)
-        self.objective = Objective(params, hosts, extra_metrics, setup, metric)
-        self.tester = None
-        if params.test_episodes:
-            self.tester = Tester(
-                setup,
-                hosts,
-                params.test_episodes,
-                params.envs,
-                extra_metrics,
-                params.workers,
-                params.timeout,
-            )
-        self.video_recorder = VideoRecorder(setup, hosts, params.timeout) if params.video else None
+        self.other_games = other_games or OtherGames(setup, params, hosts, params.test_episodes)
+        self.objective = Objective(params, hosts, setup, metric, self.other_games.metric_names())
+        self.tester: Tester | None = None
+        self.video_recorder: VideoRecorder | None = None
+        self._open_tests(setup)
 
         self.learn_cadence = Cadence(params.train_after, params.train_every, params.unit)
         self.test_cadence = Cadence(params.test_after, params.test_every, params.unit, AUTO_TESTS)
@@ -195,6 +193,24 @@ class TrainingFlow(ABC, Generic[P]):
         }
         self.initial_hashes: dict[str, str] = {}  # of the weights of users' own learners
         self.diagnoses: dict[str, list[str]] = {}  # by team: why it may have learned nothing
+
+    def _open_tests(self, setup: Setup) -> None:
+        """Test and film in this game from now on."""
+        params, hosts = self.params, self.hosts
+        for earlier in filter(None, [self.tester, self.video_recorder]):
+            setup.release(earlier.game)
+        if params.test_episodes:
+            self.tester = Tester(
+                setup,
+                hosts,
+                params.test_episodes,
+                params.envs,
+                params.extra_metrics(setup.spec),
+                params.workers,
+                params.timeout,
+            )
+        if params.video:
+            self.video_recorder = VideoRecorder(setup, hosts, params.timeout)
 
     def after_restore(self, run: Run) -> None:
         """Prepare to resume, once the stored parts are restored. The config may have changed."""
@@ -291,7 +307,9 @@ class TrainingFlow(ABC, Generic[P]):
     def _test_results(self, run: Run) -> Results:
         """Play a test, and return each team's mean metrics."""
         assert self.tester is not None
-        return self.tester.play(run.clock)
+        results = self.tester.play(run.clock)
+        self.other_games.add_results(results, self.hosts, run.clock)
+        return results
 
     def _flow_metrics(self) -> dict[str, float]:
         """More metrics to log, by their TensorBoard tags."""
@@ -378,7 +396,8 @@ class TrainingFlow(ABC, Generic[P]):
             best_teams[team] = FrozenTeam.of(self.hosts[team].recipe, snapshot)
         metrics = self.tester.metrics(best_teams, run.clock, new_episodes=episodes)
         run.curves.add_episodes(run.clock.steps, "best", metrics)
-        run.summary_extras["best_test"] = means_of(metrics)
+        results = run.summary_extras["best_test"] = means_of(metrics)
+        self.other_games.add_results(results, best_teams, run.clock, new_episodes=episodes)
 
     def _note_initial_weights(self) -> None:
         """A user's `learn` need not report its updates, but the weights show them."""
