@@ -84,7 +84,7 @@ class PairTable:
             image = axes.imshow(returns, "Blues", clim=(low, high))
 
         numbers = [str(number) for number in range(1, count + 1)]
-        rows = [f"{name}  {number}" for name, number in zip(names, numbers, strict=True)]
+        rows = [f"{number}: {name}" for name, number in zip(names, numbers, strict=True)]
         axes.set_yticks(range(count), rows)
         axes.set_xticks(range(count), numbers, fontsize=10 if is_annotated else 6)
         for name, text in labels.items():

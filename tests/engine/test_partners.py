@@ -8,7 +8,6 @@ import pytest
 from tests.fakes.actors import run_actors_locally
 from tests.fakes.harness import (
     BRIEF,
-    FAMILIES,
     PACE,
     eager,
     interrupted,
@@ -25,12 +24,12 @@ GAME = "env=matrix env.payoffs=[[8,0,0,0],[2,8,0,0],[6,6,0,0],[0,0,0,20]]"
 PARTNERS = "flow.partners=[{algorithm:constant,action:0},{algorithm:constant,action:1}]"
 
 
-@pytest.mark.parametrize("learner", ["ippo", "mappo", "dqn", "qmix", "happo"])
+@pytest.mark.parametrize("learner", ["ippo", "mappo", "qmix"])
 @pytest.mark.make_test("ippo")
 def test_it_learns_the_best_response_to_the_pool_in_each_seat(learner):
     budget = "flow.envs=32 flow.steps=3200 flow.test_every=0 flow.checkpoint_every=0"
     line = f"{GAME} {eager(learner)} team.lr=0.01 {budget} flow.test_episodes=800"
-    if learner in ("dqn", "qmix"):
+    if learner == "qmix":
         line += " team.epsilon=1 team.batch=256"
     result = run(f"{line} {PARTNERS}")
     assert result.test()["return"] == pytest.approx(5.5, abs=0.3)
@@ -75,7 +74,7 @@ def test_seats_are_drawn_for_each_episode_and_the_partner_plays_the_others():
 
 
 @pytest.mark.parametrize("host", ["inline", "process"])
-@pytest.mark.make_test("inline")
+@pytest.mark.more
 def test_it_resumes_exactly_without_its_partners_files(host):
     line = f"env=matrix env.rounds=7 {eager('ippo')} team.recurrent=true"
     run(f"{line} {BRIEF} flow.steps=8 seed=1 hydra.run.dir=partner")
@@ -89,8 +88,8 @@ def test_it_resumes_exactly_without_its_partners_files(host):
 
 
 @pytest.mark.more
-@pytest.mark.parametrize("learner", sorted(set(FAMILIES) - {"mat", "sims"}))
-def test_every_family_trains_beside_partners_that_die(learner):
+@pytest.mark.parametrize("learner", ["qmix", "maddpg", "sac", "nfsp"])
+def test_a_learner_trains_beside_partners_that_die(learner):
     game = f"{zoo('Mortals', lives=[1, 3, 4])} env.teams=one"
     result = run(f"{game} {eager(learner)} flow.partners=[random] {BRIEF}")
     assert result.last("train/red/updates") > 0

@@ -39,7 +39,7 @@ def test_constant_players_give_the_games_table():
 @pytest.mark.parametrize(
     ("seats", "returns"), [("null", [0, 3, 4, 7]), ("[agent_0,'*_2']", [0, 2, 5, 7])]
 )
-@pytest.mark.make_test("null-returns0")
+@pytest.mark.more
 def test_a_larger_team_is_split_by_row_agents(seats, returns):
     """The payoff spells the three actions in binary."""
     game = "env=matrix env.payoffs=[[[0,1],[2,3]],[[4,5],[6,7]]]"

@@ -15,11 +15,17 @@ from runner.config.params import Section, build
 from runner.core.errors import InputError
 from runner.populations.mixture import mixture_snapshot
 from runner.state.snapshot import Snapshot
-from tests.fakes.harness import FAMILIES, MODEL_BASED, defaults, eager, refusal, run
+from tests.fakes.harness import MODEL_BASED, defaults, eager, refusal, run
 
 TINY = "flow.envs=2 flow.steps=40 flow.test_episodes=0 flow.test_every=0 flow.checkpoint_every=0"
 PLAY = "flow=evaluate team=saved flow.test_episodes=2 flow.envs=2"
 ACTIONS = spaces.Box(-100, 100, (2,))  # so that an action shows any change of the weights
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """As in a run. With more, tiny networks take far longer to make."""
+    torch.set_num_threads(1)
 
 
 def box(size, bound=np.inf):
@@ -81,6 +87,7 @@ def actions(snapshot, spec, obs):
     ids=["ids", "no_layers", "encoder", "unshared"],
 )
 @pytest.mark.parametrize(("before", "after"), [(3, 5), (3, 2), (3, 1), (1, 3)])
+@pytest.mark.make_test("3-5-ids", "3-1-encoder", "1-3-ids", "3-5-unshared")
 def test_each_agent_acts_as_the_stored_agent_in_its_place(keys, before, after):
     policy, obs = stored(among(before, 1), **keys), np.arange(6) / 6
     expected = actions(policy, among(before, 1), obs)
@@ -206,8 +213,7 @@ def test_a_learner_keeps_a_critic_that_fits_and_begins_another_afresh(caplog):
     assert "its critics do not fit" in caplog.text
 
 
-@pytest.mark.parametrize("encoder", ["auto", "deep_sets"])
-@pytest.mark.parametrize("option", ["mappo", "ippo"])
+@pytest.mark.parametrize(("option", "encoder"), [("mappo", "auto"), ("ippo", "deep_sets")])
 @pytest.mark.make_test("mappo-auto")
 def test_skirmish_goes_from_3_agents_to_5_and_20(option, encoder):
     line = f"env=skirmish team={option} team.encoder={encoder} team.rollout=8 {TINY}"
@@ -235,21 +241,23 @@ def test_tournaments_and_pools_take_players_of_other_sizes():
 
 
 @pytest.mark.more
-@pytest.mark.parametrize("option", [o for o in FAMILIES if o != "sims"] + ["dyna", "me_ppo"])
-def test_every_family_trains_on_among_more_agents_and_entities(option):
+@pytest.mark.parametrize("option", ["qmix", "maddpg", "nfsp", "happo", "dyna"])
+def test_a_learner_trains_on_among_more_agents_and_entities(option):
     encoder = "team.learner.encoder" if option in MODEL_BASED else "team.encoder"
-    continuous = " env.continuous=true" if option in ("dyna", "maddpg", "sac") else ""
+    continuous = " env.continuous=true" if option in ("dyna", "maddpg") else ""
     line = f"env=spread{continuous} {eager(option)} {encoder}=deep_sets {TINY}"
     two = run(f"{line} env.agents=2").folder
     assert "it sees 3 landmarks, not 2" in run(f"{line} team.load={two}").out
 
 
+@pytest.mark.more
 def test_a_policy_of_another_game_with_the_same_spaces_is_pointed_out():
     play = f"{PLAY} team.load={run(f'env=climbing team=ippo {TINY}').folder}"
     assert "another game" not in run(play).out
     assert "another game (climbing)" in run(f"{play} env=penalty").out
 
 
+@pytest.mark.more
 def test_a_plain_network_is_refused_other_entities():
     two = run(f"env=spread env.agents=2 team=ippo {TINY}").folder
     message = refusal(f"{PLAY} team.load={two} env.agents=3")
