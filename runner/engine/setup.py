@@ -1,5 +1,6 @@
 """The game and the teams that a config describes, from which a flow builds its platforms."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from runner.config.changes import changed
 from runner.config.imports import import_files, resolve
 from runner.config.needs import unmet_needs
 from runner.config.options import GameOptions, TeamOptions
@@ -49,6 +51,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+log = logging.getLogger(__name__)
+
 
 class Setup:
     """Opens games and starts teams as the config describes them, and closes them all at the end.
@@ -63,55 +67,91 @@ class Setup:
         self.seed = machine.seed
         self.process_settings = machine.process_settings
         self.resumed = resumed
-        self.options, game_params = section(config, "env").take(GameOptions)
-        self._game_params = game_params
-        self._make_game = partial(make_game, self.options.game, game_params)
+        self._device = machine.resolved_device
         self._opened: list[Any] = []
         self._cluster_address = machine.cluster
         self.cluster: Cluster | None = None
         self.listed_policies: list[Snapshot] = []  # those that a flow has put into its pools
+        self.listed_transfers: list[str] = []  # for the log: how those play other agents
+        self.loaded_policies: dict[str, Snapshot] = {}  # by the name of the run's copy of each
+        team_specs = self._read_game(config)
+        for key, value in config.items():
+            if key not in team_specs and key not in RESERVED:
+                raise unknown_key_error(key, value, list(team_specs))
+        self.recipes = {name: self._read_recipe(name, team_specs, name) for name in team_specs}
 
+    def _read_game(self, config: Mapping[str, Any]) -> dict[str, Spec]:
+        """Open the game once to see what it is, and return the spec of each team."""
+        self.config = config
+        self.options, game_params = section(config, "env").take(GameOptions)
+        self._game_params = game_params
+        self._make_game = partial(make_game, self.options.game, game_params)
         probe = self.open_game(1, stream(self.seed, "probe"))
         self.spec = declared_spec(probe, self.options)
         self.is_external = isinstance(innermost(probe), External)  # simulators play it, over HTTP
         self.is_outside_game = isinstance(innermost(probe), BatchedEnvs)
-        self.close()
+        self.release(probe)
         if self.spec.endless and self.options.max_steps is None:
             raise InputError("env.max_steps=null: this game never ends by itself. Give a number.")
 
         team_specs = divide(self.spec, self.options.teams)
-        for key, value in config.items():
-            if key not in team_specs and key not in RESERVED:
-                raise unknown_key_error(key, value, list(team_specs))
         self.exploitability = None
         exact = getattr(probe, "exact", None)
         if exact is not None and exact.ticks <= (self.options.max_steps or exact.ticks):
             self.exploitability = Exploitability(exact, self.spec, team_specs)
-        self.recipes = self._read_recipes(config, team_specs, machine.resolved_device)
+        return team_specs
 
-    def _read_recipes(
-        self, config: Mapping[str, Any], team_specs: Mapping[str, Spec], device: str
-    ) -> dict[str, Recipe]:
-        recipes = {}
-        for index, name in enumerate(team_specs):
-            options, params = team_section(config, name).take(TeamOptions)
-            loaded = None
-            if options.load is not None:
-                path = str(self.resumed.loaded(name)) if self.resumed else options.load
-                loaded = find_policy(path, name, options.pick, params.key_of("load")).snapshot
-                params = with_loaded_scales(params, loaded)
-            recipes[name] = Recipe(
-                name=name,
-                spec=team_specs[name],
-                options=options,
-                params=params,
-                seed=self.seed,
-                device=device,
-                loaded=loaded,
-                index=index,
-                others={other: spec for other, spec in team_specs.items() if other != name},
+    def variant(self, changes: Mapping[str, Mapping[str, Any]], key: str) -> "Setup":
+        """The setup with other keys of `env` or of some teams, which stand under `key`.
+
+        A team's keys that name an algorithm replace all of its own. What the variant opens is
+        closed with this setup.
+        """
+        config = dict(self.config)
+        for name, keys in changes.items():
+            is_replaced = name != "env" and "algorithm" in keys
+            config[name] = changed({} if is_replaced else config.get(name) or {}, keys)
+        variant = object.__new__(Setup)
+        vars(variant).update(vars(self))
+        team_specs = variant._read_game(config)
+        if list(team_specs) != list(self.recipes):
+            raise InputError(
+                f"That game has the teams {', '.join(team_specs)}, but the run has "
+                f"{', '.join(self.recipes)}. Change only keys that keep the teams."
             )
-        return recipes
+        variant.recipes = {}
+        for name, recipe in self.recipes.items():
+            if name in changes:
+                host = recipe.options.host
+                recipe = variant._read_recipe(name, team_specs, f"{name}.{key}")
+                recipe = replace(recipe, options=replace(recipe.options, host=host))
+            others = _without(team_specs, name)
+            variant.recipes[name] = replace(recipe, spec=team_specs[name], others=others)
+        for name, need in variant.unmet_game_needs().items():
+            if name in changes.get("env", ()):
+                log.warning("%s: %s has no effect. It needs %s.", key, name, need)
+        return variant
+
+    def _read_recipe(self, name: str, team_specs: Mapping[str, Spec], copy_name: str) -> Recipe:
+        """`copy_name` is that of the run's own copy of the policy that the team loads."""
+        options, params = team_section(self.config, name).take(TeamOptions)
+        loaded = None
+        if options.load is not None:
+            path = str(self.resumed.loaded(copy_name)) if self.resumed else options.load
+            loaded = find_policy(path, name, options.pick, params.key_of("load")).snapshot
+            self.loaded_policies[copy_name] = loaded
+            params = with_loaded_scales(params, loaded)
+        return Recipe(
+            name=name,
+            spec=team_specs[name],
+            options=options,
+            params=params,
+            seed=self.seed,
+            device=self._device,
+            loaded=loaded,
+            index=list(team_specs).index(name),
+            others=_without(team_specs, name),
+        )
 
     def open_game(
         self,
@@ -255,6 +295,8 @@ class Setup:
         self, snapshots: Mapping[str, Snapshot | None]
     ) -> BestResponseValues | None:
         """Exact returns and best responses, if the game and these policies allow them."""
+        if any(recipe.partners for recipe in self.recipes.values()):
+            return None
         with GlobalGenerators(self.seed, "test"), patience():
             return None if self.exploitability is None else self.exploitability(snapshots)
 
@@ -267,3 +309,7 @@ class Setup:
                 resource = self._opened.pop(0)
                 if close := getattr(resource, "close", None):
                     closers.callback(close)
+
+
+def _without(team_specs: Mapping[str, Spec], name: str) -> dict[str, Spec]:
+    return {other: spec for other, spec in team_specs.items() if other != name}

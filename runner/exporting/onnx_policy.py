@@ -1,5 +1,6 @@
 """Makes the checked ONNX model of a stored policy, or refuses with the reason."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -85,7 +86,7 @@ def _only_member(snapshot: Snapshot) -> Snapshot:
             f"it draws one of {len(members)} policies for each episode. Export those, which are "
             f"under the run's pool/. {INSTEAD} whole",
         )
-    return members[0][1]
+    return replace(members[0][1], masked_agents=snapshot.masked_agents)
 
 
 def _network_policy(snapshot: Snapshot, context: Context) -> NeuralPolicy:

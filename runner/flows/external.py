@@ -38,6 +38,7 @@ UNFIT_KEYS = {
     "workers": "the simulators take the workers' place",
     "align_episodes": "each simulator goes at its own pace",
     "video": "simulators send no pictures",
+    "partners": "its tests would need simulators for each partner",
     "test_on": "the run cannot change the simulators' game",
     "stages": "the run cannot change the simulators' game",
 }
@@ -54,7 +55,7 @@ class ExternalTraining(TrainTest):
 
     def __init__(self, setup: Setup, params: TrainTestParams) -> None:
         for key, reason in UNFIT_KEYS.items():
-            if getattr(params, key, None):
+            if getattr(params, key):
                 raise ParamError(key, f"cannot go with env=external, as {reason}. Drop it")
         super().__init__(setup, params)
         self._check_teams()

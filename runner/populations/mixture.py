@@ -19,6 +19,7 @@ from runner.state.capture import capture
 from runner.state.nodes import Captured
 from runner.state.restore import restore
 from runner.state.snapshot import PolicyTeam, Snapshot
+from runner.state.transfer import Transfer
 
 MIXTURE = "runner.populations.mixture->Mixture"
 # The name of the members' probabilities among a mixture's weights. Policy files store it.
@@ -37,12 +38,25 @@ def mixture_snapshot(
     descriptions: list[dict[str, Any]] = [
         {"algorithm": member.algorithm, "params": member.params} for member in support
     ]
-    if any("entities" in group for member in support for group in member.groups):
+    has_entities = any("entities" in group for member in support for group in member.groups)
+    if has_entities or any(member.groups != support[0].groups for member in support):
         for description, member in zip(descriptions, support, strict=True):
-            description["groups"] = member.groups  # they may have learned with different ones
-    masked_agents = sorted({column for member in support for column in member.masked_agents})
+            description["groups"] = member.groups  # they may be from different games
     mixture = Snapshot(MIXTURE, {"members": descriptions}, weights, test_mode, support[0].groups)
-    return replace(mixture, masked_agents=tuple(masked_agents))
+    return replace(mixture, masked_agents=_masked_agents(support, mixture.groups))
+
+
+def mixture_for(mixture: Snapshot, groups: list[dict[str, Any]]) -> Snapshot:
+    """The same mixture as that of a team with these groups. Its members keep their own."""
+    members = [{"groups": mixture.groups, **member} for member in mixture.params["members"]]
+    masked_agents = _masked_agents([mixture], groups)
+    return replace(mixture, params={"members": members}, groups=groups, masked_agents=masked_agents)
+
+
+def _masked_agents(members: Sequence[Snapshot], groups: list[dict[str, Any]]) -> tuple[int, ...]:
+    agents = sum(len(group["agents"]) for group in groups)  # a member may have had more
+    columns = {column for member in members for column in member.masked_agents}
+    return tuple(sorted(columns.intersection(range(agents))))
 
 
 def flatten_mixture(snapshot: Snapshot) -> list[tuple[float, Snapshot]]:
@@ -84,6 +98,8 @@ class Mixture:
     def __init__(self, context: Context, members: Sequence[Mapping[str, Any]] = ()) -> None:
         self.context = context
         self._descriptions = members  # each one's algorithm and params, for `load_weights`
+        self._stored_groups: Any = None  # those of the loaded weights, if they are another team's
+        self._spec = context.spec
         self.members: Sequence[Snapshot] = ()
         self.probabilities = np.zeros(0)
         self.drawn = np.zeros(context.copies, np.int64)  # each copy's member
@@ -102,11 +118,11 @@ class Mixture:
             self._sample_member_per_episode(view.first)
         playing = np.unique(self.drawn).tolist()
         if len(playing) == 1:
-            return self.member_team(playing[0]).act(view)
+            return self._team(playing[0]).act(view)
         spec = self.context.spec
         actions = self._blank_actions
         for index in playing:
-            team = self.member_team(index)
+            team = self._team(index)
             copies = self.drawn == index
             member_view = _restrict(view, copies)
             if not some(member_view.acts) and isinstance(team, PolicyTeam) and not team.remembers:
@@ -129,14 +145,22 @@ class Mixture:
     def weights(self) -> Weights:
         return mixture_snapshot(self.members, self.probabilities, self.context.test_mode).weights
 
+    def transfer_weights(self, weights: Weights, transfer: Transfer) -> Weights:
+        """They stay as they are: each member is transferred when it is built."""
+        self._stored_groups = transfer.stored
+        return weights
+
     def load_weights(self, weights: Weights) -> None:
-        context = self.context
         params = {"members": self._descriptions}
-        mixture = Snapshot(MIXTURE, params, weights, context.test_mode, context.spec.describe())
+        groups = self._stored_groups or self._spec.describe()
+        mixture = Snapshot(MIXTURE, params, weights, self.context.test_mode, groups, "A member")
         self.members = _members(mixture)
         self.probabilities = weights[PROBABILITIES_KEY]
-        for index in range(len(self.members)):  # fail early if a member cannot be built
-            self.member_team(index)
+        self.member_teams()  # fail early if a member cannot be built
+
+    def member_teams(self) -> list[Any]:
+        """The team that plays each member."""
+        return [self._team(index) for index in range(len(self.members))]
 
     def state_dict(self) -> dict[str, Any]:
         teams = {index: Captured(capture(team)) for index, team in self._teams.items()}
@@ -146,7 +170,7 @@ class Mixture:
         self.drawn = state["drawn"]
         self.probabilities = state["probabilities"]
         for index, captured in state["teams"].items():
-            restore(self.member_team(index), captured.node, [])
+            restore(self._team(index), captured.node, [])
 
     def _sample_member_per_episode(self, copies: Array) -> None:
         """Sample a new member for each copy where `copies[E]` is set."""
@@ -154,11 +178,12 @@ class Mixture:
         thresholds = cumulative[-1] * self.context.rng.random(np.count_nonzero(copies))
         self.drawn[copies] = cumulative.searchsorted(thresholds, "right")
 
-    def member_team(self, index: int) -> Any:
+    def _team(self, index: int) -> Any:
         """The team that plays a member, which is built on first use."""
         if index not in self._teams:
             bit_generator = self.context.rng.bit_generator
             rng_state = bit_generator.state  # play must not depend on when a member was built
+            self.context.spec = self._spec  # another member may have put its own entities there
             self._teams[index] = self.members[index].restore(self.context)
             bit_generator.state = rng_state
         return self._teams[index]

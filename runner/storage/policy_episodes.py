@@ -31,7 +31,7 @@ def team_for_episode(team: Any, snapshot: Snapshot, context: Context) -> Team:
     if isinstance(team, Mixture):
         chances = team.probabilities.astype(np.float64)
         drawn = int(context.rng.choice(len(chances), p=chances / chances.sum()))
-        return team_for_episode(team.member_team(drawn), team.members[drawn], context)
+        return team_for_episode(team.member_teams()[drawn], team.members[drawn], context)
     if isinstance(team, PolicyTeam):
         return PolicyTeam(context, team.policy())
     return snapshot.restore(context)  # it keeps its state in its own attributes

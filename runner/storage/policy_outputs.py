@@ -38,10 +38,10 @@ def team_probabilities(teams: Sequence[Any], view: View) -> list[Array]:
     """`[E, A, K]`. Before a mixture has drawn its member, they are the mean over its members."""
     team = teams[0]
     if isinstance(team, Mixture):
+        members = team.member_teams()
         if not view.first[0]:
-            return team_probabilities([team.member_team(int(team.drawn[0]))], view)
+            return team_probabilities([members[team.drawn[0]]], view)
         shares = team.probabilities / team.probabilities.sum()
-        members = [team.member_team(index) for index in range(len(shares))]
         return _weighted(shares[:, None], [team_probabilities([each], view) for each in members])
     if not isinstance(team, PolicyTeam):
         raise InputError(f"{type(team).__name__} has no method policy(), and so no probabilities.")
