@@ -17,7 +17,7 @@ from runner.reporting.terminal import plain_console
 if TYPE_CHECKING:
     from runner.comparison.study import Study
 
-COLUMN_WIDTH = 3.3  # inches
+COLUMN_WIDTH = 3.25  # inches; ICML's column, which is among the narrowest
 MIN_WIDTH, MAX_WIDTH = 2.5, 20
 EXAMPLE = """\
 example:

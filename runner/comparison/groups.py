@@ -14,12 +14,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from runner.comparison.metrics import TEST_ON, Tag, choices, find_tag, is_test
+from runner.comparison.metrics import Tag, choices, find_tag, is_test
 from runner.comparison.runs import StoredRun
 from runner.config.keys import MACHINE, is_among
 from runner.config.params import show
 from runner.core.errors import InputError
 from runner.core.trees import Array
+from runner.data.episodes import TEST_ON
 
 T = TypeVar("T")
 
@@ -40,8 +41,8 @@ NEUTRAL_KEYS = (
     "flow.test_after",
     "flow.test_every",
     "flow.test_episodes",
+    "flow.test_on",
 )
-NEUTRAL_SECTIONS = (f"flow.{TEST_ON}",)  # and all keys under them
 # With any of these set for the flow or a stage, the step at which it ends depends on how it goes.
 OPEN_ENDED_KEYS = ("target", "episodes", "seconds", "patience")
 STEP_TOLERANCE = 0.05  # the fraction of a run's steps by which its tests may be off the others'
@@ -72,6 +73,15 @@ class Group:
     @property
     def counted(self) -> list[StoredRun]:
         return [run for run in self.runs if run.is_counted]
+
+    @property
+    def all_test_scores(self) -> Array:
+        """What its runs have scored in each of their tests on the game that is scored."""
+        scores = []
+        for run in self.counted:
+            tests = run.tests if self.is_scored_on_other_game else run.last_stage_tests
+            scores += [test[self.tag] for test in tests]
+        return np.array(scores, float)
 
 
 def group_runs(runs: Sequence[StoredRun]) -> list[Group]:
@@ -267,7 +277,8 @@ def _game_name(run: StoredRun) -> str:
 def _options_name(run: StoredRun, with_flow: bool) -> str:
     """The options of the run's teams, such as `mappo blue=dqn`, and perhaps that of its flow.
 
-    A curriculum makes another method. Its keys depend on the game, so they are not in this name.
+    A curriculum makes another method, and so do frozen partners. Their keys depend on the game, so
+    they are not in this name.
     """
     options = {team: run.settings.get(f"team@{team}") for team in run.summary["teams"]}
     words = []
@@ -278,6 +289,8 @@ def _options_name(run: StoredRun, with_flow: bool) -> str:
         words.append(str(run.settings.get("flow")))
     if run.stages:
         words.append("stages")
+    if run.has_partners:
+        words.append("partners")
     return " ".join(words)
 
 
@@ -337,8 +350,7 @@ def _split_by_keys(
 
 
 def is_neutral(key: str) -> bool:
-    in_section = any(f"{key}.".startswith(f"{section}.") for section in NEUTRAL_SECTIONS)
-    return in_section or is_among(key, NEUTRAL_KEYS)
+    return is_among(key, NEUTRAL_KEYS)
 
 
 def _setting_text(key: str, value: Any) -> str:

@@ -8,8 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from runner.core.errors import did_you_mean
-
-TEST_ON = "test_on"
+from runner.data.episodes import TEST_ON
 
 
 class Tag(NamedTuple):

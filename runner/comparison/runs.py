@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from runner.comparison.metrics import TEST_ON, Tag, is_test
+from runner.comparison.metrics import Tag, is_test
 from runner.config.sections import team_section
 from runner.core.errors import InputError
 from runner.core.trees import flattened
+from runner.data.episodes import TEST_ON
 from runner.reporting.curves import EPISODES_FILE, METRICS_FILE
 from runner.state.formats import LaterFormatError
 from runner.state.schemas import (
@@ -50,6 +51,10 @@ class StoredRun:
         return [flattened(stage) for stage in stages if isinstance(stage, dict)]
 
     @property
+    def has_partners(self) -> bool:
+        return bool(self.config.get("flow.partners"))
+
+    @property
     def game(self) -> dict[str, Any]:
         """The `env.` keys of the game that it is scored on: in a curriculum, the last stage's."""
         last_stage = self.stages[-1] if self.stages else {}
@@ -65,6 +70,14 @@ class StoredRun:
     @property
     def missed_last_stage(self) -> bool:
         return any(stage["start"] is None for stage in self.summary.get("stages", []))
+
+    @property
+    def last_stage_tests(self) -> list[dict[str, Any]]:
+        """Its tests, without those of a curriculum's earlier stages."""
+        stages = self.summary.get("stages")
+        start = stages[-1]["start"] if stages else 0
+        # A test at the step at which a stage starts has ended the stage before.
+        return [test for test in self.tests if not start or test["steps"] > start]
 
     def tests_the_usual_game(self, tag: str, usual_games: Mapping[str, Any]) -> bool:
         """False if the tag is of a game that this run's `flow.test_on` defines in another way."""

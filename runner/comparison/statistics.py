@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy import stats
+from scipy.special import stdtrit
 
 from runner.core.trees import Array
 
@@ -94,12 +95,12 @@ def welch(first: Array, second: Array) -> float:
 
     If neither varies, it is 1 for equal means and 0 for others.
     """
-    counts = np.array([len(first), len(second)])
-    variances = np.array([first.var(ddof=1), second.var(ddof=1)]) / counts  # of the two means
-    difference = abs(first.mean() - second.mean())
-    if not variances.any():
-        return float(difference == 0)
-    t = difference / np.sqrt(variances.sum())
-    shares = variances / variances.sum()
-    degrees_of_freedom = 1 / (shares**2 / (counts - 1)).sum()
-    return float(2 * stdtr(degrees_of_freedom, -t))
+    if not (first.var() or second.var()):
+        return float(first.mean() == second.mean())
+    # From their moments, as `ttest_ind` warns of a sample whose values are all equal.
+    test = stats.ttest_ind_from_stats(*_moments(first), *_moments(second), equal_var=False)
+    return float(test.pvalue)
+
+
+def _moments(sample: Array) -> tuple[float, float, int]:
+    return sample.mean(), sample.std(ddof=1), len(sample)

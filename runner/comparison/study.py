@@ -145,6 +145,11 @@ class Study:
             last_steps = [group.steps[-1] for group in groups]
             if min(last_steps) < (1 - STEP_TOLERANCE) * max(last_steps):
                 notes.append(f"On {task}, the methods have trained for different numbers of steps.")
+        if partnered := [group for group in self.scored if group.counted[0].has_partners]:
+            notes.append(
+                "Tested beside their frozen partners, and not as a whole team: "
+                f"{self._group_names(partnered)}. Compare them by flow=cross_play or flow=evaluate."
+            )
         if any(len(counts) > 1 for counts in seed_counts):
             notes.append("Tasks with more seeds weigh more in the IQM.")
         if self.incomplete_methods:
@@ -266,7 +271,7 @@ def _normalized_scores(groups: Sequence[Group]) -> list[Array]:
     """The scores of one task's groups, where 0 and 1 are any run's worst and best in any test."""
     signed = []
     for group in groups:
-        signed += [group.sign * group.curves.ravel(), group.sign * group.scores]
+        signed += [group.sign * group.all_test_scores, group.sign * group.scores]
     values = np.concatenate(signed)
     value_range = np.ptp(values)
     if not value_range:

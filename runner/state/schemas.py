@@ -65,12 +65,17 @@ class ObjectiveSummary(Schema):
     last: float | None
 
 
+class StageSummary(Schema):
+    start: int | None
+
+
 class Summary(Document):
     status: str
     steps: int
     objective: ObjectiveSummary | None
     teams: dict[str, dict[str, Any]]
     best_test: dict[str, Metrics] = {}
+    stages: list[StageSummary] = []
 
 
 class MetricsLine(Document):

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -90,6 +91,17 @@ def test_seeds_whose_stages_end_by_a_target_all_count_and_are_drawn_to_their_end
         store_run("a", seed, lines, flow={"stages": [{"target": 1}, {"steps": 10}]})
     last = report(file="curves.csv")[1][-1]
     assert (last["steps"], last["seed_0"], last["seed_2"]) == ("40", "20.0", "40.0")
+
+
+def test_the_tests_of_an_earlier_stage_do_not_set_the_tasks_scale(report):
+    store_scores("direct", [10])
+    returns = {0: -500, 50: 900, 75: 2, 100: 5}
+    lines = [{"steps": step, "test/red/return": value} for step, value in returns.items()]
+    path = store_run("easy_first", 0, lines, flow={"stages": [{"steps": 50}, {}]}) / "summary.json"
+    stages = {"stages": [{"start": 0}, {"start": 50}]}
+    path.write_text(json.dumps(json.loads(path.read_text()) | stages))
+    report()
+    assert r"easy\_first stages & 0.500 " in Path("report/results.tex").read_text()
 
 
 def test_a_wrong_metric_is_refused_with_the_near_one(report):

@@ -70,7 +70,7 @@ def test_long_names_in_any_script_fit_a_column_and_stay_apart(drawn):
         for score, method in enumerate(methods):
             store_scores(method, [score], task=task)
     for figure in drawn().values():
-        assert figure.get_figwidth() == 3.3
+        assert figure.get_figwidth() == 3.25
         assert len(legend_looks(figure)) == len(methods)
         titles = [axes.title for axes in figure.axes if axes.get_title()]
         for text in [*titles, *figure.legends[0].findobj(Text)]:

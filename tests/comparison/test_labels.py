@@ -62,6 +62,16 @@ def test_a_curriculum_is_another_method_on_every_task(report):
     assert set(names(report()[1])) == expected
 
 
+def test_training_with_partners_is_another_method_on_every_task(report):
+    for task in ("spread", "tag"):
+        store_scores("mappo", [1], task=task, flow={"partners": [f"pool_of_{task}"]})
+    store_scores("mappo", [1], task="spread", flow={"partners": []})
+    expected = [("spread", "mappo"), ("spread", "mappo partners"), ("tag", "mappo partners")]
+    out, rows = report()
+    assert names(rows) == expected
+    assert "and not as a whole team: mappo partners." in out
+
+
 def test_a_curriculums_task_is_the_game_of_its_last_stage(report):
     stages = [{"env": {"agents": 2}, "target": 1}, {"env": {"agents": 5}}]
     store_scores("mappo", [1, 1], env={"agents": 3}, flow={"stages": stages})
