@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from runner.config.teams import COLOURS
 from runner.core.files import atomic_write
@@ -57,7 +57,7 @@ def _draw(panels: dict[str, Panel], drawable: Callable[[str], str], path: Path) 
             labels.append(phase if team == metric else f"{drawable(team)}, {phase}")
         axes.set(xlabel="steps", ylabel=drawable(metric))
         axes.ticklabel_format(axis="x", scilimits=(0, 4))
-        above_axes = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2}
+        above_axes: Any = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2}
         axes.legend(lines, labels, frameon=False, fontsize=8, **above_axes)
     with atomic_write(path) as file:
         figure.savefig(file, format="png", dpi=100)
