@@ -193,6 +193,14 @@ class Spec:
         return self.groups[0]
 
 
+def describe_state(spec: Spec) -> dict[str, Any]:
+    """The state's space and entities as JSON."""
+    return {
+        "state_space": None if spec.state_space is None else describe(spec.state_space),
+        "state_entities": describe_entities(spec.state_entities),
+    }
+
+
 def in_words(groups: list[dict[str, Any]]) -> str:
     """The groups of `Spec.describe` as a phrase for a message."""
     phrases = []

@@ -9,7 +9,7 @@ from runner.config.imports import anchored
 from runner.core.clock import Clock
 from runner.core.files import atomic_write
 from runner.core.protocols import Event
-from runner.core.spec import Spec
+from runner.core.spec import Spec, describe_state
 from runner.core.stored import stored
 from runner.engine.hosts.global_generators import GlobalGenerators
 from runner.engine.hosts.protocol import TeamHandle
@@ -115,7 +115,8 @@ class Run:
     def origin_of(self, team: str, spec: Spec) -> dict[str, Any]:
         """Where a policy that is stored now is from."""
         agents = list(map(str, spec.agents))
-        return {"team": team, "agents": agents, "steps": self.clock.steps, **self.origin}
+        origin = {"team": team, "agents": agents, "steps": self.clock.steps, **self.origin}
+        return origin | describe_state(spec)  # for the values of a central critic
 
     def store_policies(self, best: Iterable[str] = ()) -> None:
         """Store every team's policy as its last, and that of the teams in `best` as their best."""

@@ -20,24 +20,24 @@ from runner.state.migrations import with_inherited_keys
 from runner.state.transfer import AS_IN_TRAINING, Transfer, misfit_in_words
 
 
-@stored("policy_team", memory="_memory")
+@stored("policy_team", memory="memory")
 class PolicyTeam:
     """Wraps a policy as a team, by keeping its recurrent state and its random generator."""
 
     def __init__(self, context: Context, policy: Policy) -> None:
         self.context = context
         self._policy = policy
-        self._memory: Tree = None
+        self.memory: Tree = None
 
     def act(self, view: View) -> Tree:
         context = self.context
-        actions, self._memory = self._policy.act(view, self._memory, context.rng, context.mode)
+        actions, self.memory = self._policy.act(view, self.memory, context.rng, context.mode)
         return actions
 
     @property
     def remembers(self) -> bool:
         """Whether it may be recurrent, and so must see the ticks on which it does not act."""
-        return self._memory is not None or bool(getattr(self._policy, "remembers", True))
+        return self.memory is not None or bool(getattr(self._policy, "remembers", True))
 
     def policy(self) -> Policy:
         return self._policy
@@ -58,6 +58,11 @@ class Snapshot:
 
     def restore(self, context: Context) -> Team:
         """A team that plays as this one did. `context.learn` must be off."""
+        team = self.build(context)
+        return PolicyTeam(context, team.policy()) if hasattr(team, "policy") else team
+
+    def build(self, context: Context) -> Any:
+        """An instance of its class, with its weights."""
         if self.weights and not (transfer := self.transfer_to(context.spec)).keeps_entities:
             # It reads its observations as it has learned to, whatever this game declares.
             groups = [{"entities": match.entities} for match in transfer.matches]
@@ -67,7 +72,7 @@ class Snapshot:
         team = build(factory, params, context=context)
         if self.weights:
             self.load_into(team, context.spec)
-        return PolicyTeam(context, team.policy()) if hasattr(team, "policy") else team
+        return team
 
     def load_into(self, team: Any, spec: Spec) -> None:
         """Give a copy of the weights to `team`, whose agents are those of `spec`.
