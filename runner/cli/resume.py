@@ -13,7 +13,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from runner.cli.job import add_cwd_to_import_path, carrying_out
 from runner.cli.logger_changes import changed_logger, is_logger_key
 from runner.config.imports import without_garbage_collection
-from runner.config.keys import CHANGEABLE, is_among
+from runner.config.keys import CHANGEABLE, is_among, is_changeable
 from runner.config.params import show
 from runner.core.errors import InputError, did_you_mean, exit_as_error
 from runner.engine.interrupts import stoppable
@@ -85,7 +85,12 @@ def _apply_change(config: dict[str, Any], key: str, value: Any) -> bool:
     exists = isinstance(node, dict) and name in node
     if exists and node[name] == value:
         return False
-    if not (exists and is_among(key, CHANGEABLE)):
+    if is_among(key, ["flow.test_on"]):
+        raise InputError(
+            f"{key} cannot be changed in a resumed run. To test its policy on another game, use "
+            "flow=evaluate team=saved team.load=RUN."
+        )
+    if not (exists and is_changeable(key)):
         hint = ""
         if not exists:
             hint = did_you_mean(key, [f"flow.{flow_key}" for flow_key in config["flow"]])

@@ -24,7 +24,7 @@ from runner.cli.loader import key_of, typed_overrides
 from runner.cli.logger_changes import is_logger_key
 from runner.cli.resume import resume
 from runner.cli.sweep_records import JobRecord
-from runner.config.keys import CHANGEABLE, MACHINE, is_among
+from runner.config.keys import MACHINE, is_among, is_changeable
 from runner.config.limits import cores, using_cores
 from runner.core.errors import (
     InputError,
@@ -93,7 +93,7 @@ def _resume_job(config: DictConfig, folder: RunFolder, has_passed: bool) -> floa
         typed = {key_of(override) for override in typed_overrides(HydraConfig.get())}
         changed = [key for key in changed if key in typed]
     for key in changed:
-        if not is_among(key, CHANGEABLE):
+        if not is_changeable(key):
             raise InputError(
                 f"{folder.shown} holds a run with another {key}. Set a new hydra.sweep.dir."
             )

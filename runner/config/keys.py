@@ -15,7 +15,7 @@ MACHINE = (
     "logger",
 )
 
-# The keys that a resumed run may change.
+# The keys that a resumed run may change. Ask `is_changeable`, which knows the exception.
 CHANGEABLE = (
     "flow.steps",
     "flow.episodes",
@@ -35,6 +35,11 @@ CHANGEABLE = (
     "flow.actors",
     *MACHINE,
 )
+
+
+def is_changeable(key: str) -> bool:
+    """Not `flow.test_on`: its curves and its best scores would mix two games under one name."""
+    return key != "flow.test_on" and is_among(key, CHANGEABLE)
 
 
 def is_among(key: str, patterns: Iterable[str]) -> bool:

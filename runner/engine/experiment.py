@@ -224,7 +224,7 @@ class Experiment:
         run.terminal.introduce(
             {name: (host.spec, host.traits.label) for name, host in hosts.items()}
         )
-        if self.origin["tuned"]:
+        if self.origin["tuned"] and hosts:  # none apply to the players of a tournament
             run.terminal.say(f"Tuned settings: {', '.join(self.origin['tuned'])}")
         for name, host in hosts.items():
             if host.traits.inputs:
@@ -237,10 +237,9 @@ class Experiment:
         for line in self.setup.listed_transfers:
             run.terminal.say(line)
         for name, host in hosts.items():
+            for line in host.recipe.describe_loaded():
+                run.terminal.say(line)
             if host.recipe.loaded is not None:
-                run.terminal.say(f"Team {name} has loaded {host.recipe.loaded.source}")
-                if mapping := host.recipe.loaded.describe_transfer(host.spec):
-                    run.terminal.say(f"Transfer to {name}: {mapping}")
                 _warn_of_reordered_agents(name, host.recipe.loaded, host.spec)
             if host.recipe.partners is not None:
                 run.terminal.say(describe_partners(host.recipe))

@@ -68,7 +68,7 @@ class Setup:
         self._opened: list[Any] = []
         self._cluster_address = machine.cluster
         self.cluster: Cluster | None = None
-        self.listed_policies: list[Snapshot] = []  # those that a flow has put into its pools
+        self.listed_policies: list[Snapshot] = []  # those of a flow's pools and stages
         self.listed_transfers: list[str] = []  # for the log: how those play other agents
         self.loaded_policies: dict[str, Snapshot] = {}  # by the name of the run's copy of each
         team_specs = self._read_game(config)
@@ -121,6 +121,8 @@ class Setup:
                 host = recipe.options.host
                 recipe = variant._read_recipe(name, team_specs, f"{name}.{key}")
                 recipe = replace(recipe, options=replace(recipe.options, host=host))
+                if recipe.loaded:
+                    self.listed_policies.append(recipe.loaded)
             others = _without(team_specs, name)
             variant.recipes[name] = replace(recipe, spec=team_specs[name], others=others)
         for name, need in variant.unmet_game_needs().items():

@@ -1,14 +1,16 @@
 """`flow.stages`: what each stage of a curriculum plays, and when it ends."""
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
 
 from runner.config.changes import changed, changed_by
 from runner.config.params import Section, convert, show
 from runner.config.ranges import Count, Positive
 from runner.core.errors import InputError, suggest
+from runner.engine.budget import Budget
 from runner.engine.hosts.recipe import SAVED
 from runner.engine.players import SCRIPTED, as_mapping
 from runner.engine.setup import Setup
@@ -91,34 +93,33 @@ def has_own_budget(entries: Sequence[Mapping[str, Any]]) -> bool:
     return bool(entries) and any(all(entry.get(unit) for entry in entries) for unit in UNITS)
 
 
-P = TypeVar("P", bound=TrainingParams)
-
-
-def with_budget_of(stages: Sequence[Stage], params: P) -> P:
-    """The run's budget is at most the sum of its stages', so that schedules end with the last.
-
-    It refuses a budget that is sure to be spent before the last stage.
-    """
+def check_budget(stages: Sequence[Stage], budget: Budget) -> None:
+    """Refuse a run's budget that is sure to be spent before the last stage."""
     for unit in UNITS:
-        limit = getattr(params, unit)
-        certain = [_length(stage.limits, unit) for stage in stages]
-        if limit and sum(certain[:-1]) >= limit:
+        limit = getattr(budget, unit)
+        lengths = [_length(stage.limits, unit) for stage in stages]
+        if limit and sum(lengths[:-1]) >= limit:
             raise InputError(
                 f"flow.{unit}={limit} ends the run before its last stage, as the earlier ones take "
-                f"{sum(certain[:-1]):,} {unit}. Raise it, or shorten them."
+                f"{sum(lengths[:-1]):,} {unit}. Raise it, or shorten them."
             )
-        if limit and sum(certain) > limit:
+        if limit and sum(lengths) > limit:
             log.warning(
                 "flow.%s=%s cuts the last stage short. The stages take %s.",
                 unit,
                 limit,
-                f"{sum(certain):,}",
+                f"{sum(lengths):,}",
             )
-        budgets = [getattr(stage.limits, unit) for stage in stages]
-        if all(budgets) and not (limit and limit < sum(budgets)):
-            changes: Any = {unit: sum(budgets)}
-            params = replace(params, **changes)
-    return params
+
+
+def horizon_of(stages: Sequence[Stage], budget: Budget) -> Budget:
+    """The budget that schedules follow: the run's, or the sum of the stages' if that is less."""
+    limits = {unit: getattr(budget, unit) for unit in UNITS}
+    for unit in UNITS:
+        of_stages = [getattr(stage.limits, unit) for stage in stages]
+        if all(of_stages):
+            limits[unit] = min(sum(of_stages), limits[unit] or math.inf)
+    return Budget(**limits)
 
 
 def _length(limits: StageLimits, unit: str) -> float:

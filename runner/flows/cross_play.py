@@ -163,10 +163,8 @@ class CrossPlay:
             f"and a column's {', '.join(self._agents(False))}."
         )
         for name, team in self.other_teams.items():
-            loaded = team.recipe.loaded
-            run.terminal.say(f"Team {name} is {loaded.source if loaded else team.traits.label}.")
-            if loaded and (mapping := loaded.describe_transfer(team.spec)):
-                run.terminal.say(f"Transfer to {name}: {mapping}")
+            for line in team.recipe.describe_loaded() or [f"Team {name} is {team.traits.label}."]:
+                run.terminal.say(line)
 
     def _pair_table(self) -> PairTable:
         names = [self.pool.name(member) for member in range(len(self.pool))]
@@ -231,8 +229,12 @@ def _mixed_recipe(setup: Setup, team: str | None) -> Recipe:
         )
     recipe = setup.recipes[team or large[0]]
     key = recipe.params.key_of("load")
-    if recipe.loaded is not None and key.startswith(f"{recipe.name}."):
-        raise InputError(f"{key} has no effect: flow.players play that team. Set flow.team.")
+    loading_teams = [each for each in setup.recipes.values() if each.params.key_of("load") == key]
+    if recipe.loaded is not None and len(loading_teams) == 1:
+        raise InputError(
+            f"{key} has no effect: flow.players play team {recipe.name}. List the policy among "
+            "them, or set flow.team."
+        )
     return recipe
 
 

@@ -22,10 +22,12 @@ from runner.engine.other_games import OtherGames
 from runner.engine.platform import Platform
 from runner.engine.run import Run
 from runner.engine.setup import Setup
-from runner.engine.stages import UNITS, Stage, read_stages, with_budget_of
+from runner.engine.stages import UNITS, Stage, check_budget, horizon_of, read_stages
 from runner.engine.training import TrainingFlow
 from runner.flows.train_test import TrainTestParams
 from runner.parallel.watchdog import patience
+
+ALMOST_DONE = 0.9999  # a progress that does not end the run
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +73,8 @@ class Curriculum(TrainingFlow[TrainTestParams]):
                 key = recipe.params.key_of("host")
                 raise InputError(f"{key}=ray cannot go with flow.stages. Set {key}=process.")
         self.stages = read_stages(params.stages or (), setup, params)
-        self.params = params = with_budget_of(self.stages, params)
+        check_budget(self.stages, params)
+        self.params = params
         self.position = StagePosition(self._open_stage)
 
         first = self.stages[0]
@@ -80,6 +83,7 @@ class Curriculum(TrainingFlow[TrainTestParams]):
         self.learners = {name: host for name, host in self.teams.items() if host.traits.learns}
         other_games = self._check_teams()
         super().__init__(first.setup, params, self.teams, "return", other_games)
+        self.horizon = self._planned_budget = horizon_of(self.stages, params)
         for stage in self.stages[1:]:
             with changed_by(stage.key):
                 self.objective.check_name(stage.setup)
@@ -147,9 +151,7 @@ class Curriculum(TrainingFlow[TrainTestParams]):
         self._release(stage, opponents)
         for name, host in self._start_opponents(stage).items():
             self.teams[name] = host  # in place, as the run and the objective have this dict
-            loaded = host.recipe.loaded
-            if loaded and (mapping := loaded.describe_transfer(host.spec)):
-                lines.append(f"Transfer to {name}: {mapping}")
+            lines += host.recipe.describe_loaded()
         self.setup.release(self.platform.game)
         self.setup = self.objective.setup = stage.setup
         self._open_tests(stage.setup)
@@ -179,13 +181,21 @@ class Curriculum(TrainingFlow[TrainTestParams]):
         return self.position.index == len(self.stages) - 1
 
     def after_restore(self, run: Run) -> None:
-        super().after_restore(run)
         if self._in_last_stage and self.position.is_over:
             self.ended = True
             log.warning(
                 "The last stage has ended by a limit of its own, so a larger budget has no effect. "
                 "To train on, start a new run with team.load=RUN."
             )
+            return
+        super().after_restore(run)
+        if self.params.horizon == "current":
+            self.horizon = self._planned_budget
+
+    def _progress(self, run: Run) -> float:
+        """Each stage may overrun its budget by a tick, so their sum must not end the run."""
+        planned = self._planned_budget.progress(run.clock, run.seconds)
+        return max(super()._progress(run), min(planned, ALMOST_DONE))
 
     def run(self, run: Run) -> None:
         unreached = {"start": None, "end": None, "ended_by": None}

@@ -19,7 +19,6 @@ from runner.learn.policy import NeuralPolicy
 from runner.nets.encoders import ENCODERS
 from runner.nets.layers import MLP, PerAgent
 from runner.nets.network import Network, NetworkParams
-from runner.nets.normalizer import Normalizer
 from runner.state.transfer import AS_IN_TRAINING, GroupMatch, Transfer
 
 log = logging.getLogger(__name__)
@@ -95,14 +94,6 @@ def _check_policy(policy: nn.Module, weights: Weights, params: NetworkParams) ->
         raise InputError(
             "It has other networks than this team. Pick the algorithm that learned it."
         )
-    for name, module in policy.named_modules():
-        if type(module) is not Normalizer or not module.is_identity:
-            continue
-        if weights[f"{name}.shift"].any() or (weights[f"{name}.scale"] != 1).any():
-            raise InputError(
-                "It normalised observations that are flags of 0 or 1 here: train it with "
-                f"team.normalize=none, or {AS_IN_TRAINING}."
-            )
 
 
 def _by_group(

@@ -1,5 +1,7 @@
 """Running means and variances, to bring inputs and value targets to a scale near one."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -54,6 +56,12 @@ class Normalizer(nn.Module):
             "shift", torch.zeros(size, dtype=dtype) + torch.tensor(shift).to(dtype)
         )
         self.register_buffer("scale", torch.ones(size) * torch.tensor(scale).float())
+
+    def _load_from_state_dict(self, *arguments: Any, **keywords: Any) -> None:
+        """Statistics from a game with other bounds apply, even where this one has only flags."""
+        super()._load_from_state_dict(*arguments, **keywords)
+        if self.is_identity and (self.shift.any() or (self.scale != 1).any()):
+            self.is_identity = False
 
     @has_kernel("c111367d")
     def forward(self, x: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from runner.config.keys import CHANGEABLE, is_among
+from runner.config.keys import is_changeable
 from runner.config.params import show
 from runner.core.errors import InputError
 from runner.core.files import atomic_write, writing
@@ -87,7 +87,7 @@ class ConfigFile:
         if "logger" in config:  # as a whole, since another logger has other keys
             stored["logger"] = config["logger"]
         for key, value in flattened(config).items():
-            if is_among(key, CHANGEABLE) and not key.startswith("logger."):
+            if is_changeable(key) and not key.startswith("logger."):
                 section, _, name = key.rpartition(".")
                 if section and stored.get(section) is None:
                     stored[section] = {}
@@ -101,7 +101,7 @@ class ConfigFile:
         undo = "Undo the edit"
         if self.backup.exists():
             undo += f", or copy {self.backup.name} over it"
-        if is_among(key, CHANGEABLE) and value is not ABSENT:
+        if is_changeable(key) and value is not ABSENT:
             how = f"Then add {setting(value)} to the command that resumes this run."
         else:
             how = "For other settings, start a new run with team.load=RUN."

@@ -28,6 +28,7 @@ def test_each_game_has_its_curves_and_its_place_in_the_summary():
     assert result.curve("test/red/test_on/long/return") == {0: 9, 100: 9, 200: 9}
     assert result.summary["best_test"]["red"]["test_on/long/episodes"] == 6
     assert "on long" in result.out
+    assert "cannot be changed" in refusal(f"resume={result.folder} flow.test_on={{long:{{}}}}")
 
 
 def test_a_test_game_changes_nothing_else_and_plays_the_usual_tests_streams():

@@ -100,6 +100,7 @@ def test_bad_input_is_refused(line, words):
 def test_it_resumes_without_its_players_files(monkeypatch):
     run(f"env=matrix {eager('ippo')} {TINY} hydra.run.dir=a")
     line = "flow=cross_play flow.players=[a,random] flow.test_episodes=20"
+    assert "team.load has no effect" in refusal(f"{line} team.load=a")
     whole = run(line)
     play = MixedMatches._play_profiles
 

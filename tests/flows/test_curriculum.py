@@ -1,10 +1,12 @@
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from runner.games.builtin.matrix import Matrix, MatrixParams
 from tests.engine.test_resume import run_record
 from tests.fakes.harness import (
     BRIEF,
@@ -81,6 +83,28 @@ def test_schedules_span_the_stages_if_all_have_budgets():
     assert "larger budget has no effect" in resume(result.folder, "flow.steps=200").err
 
 
+@pytest.mark.more
+def test_a_stage_that_overruns_its_budget_takes_nothing_from_the_last():
+    result = run(f"{COUNTER} {stages('{steps: 9}', '{steps: 2}')}")  # a tick is 4 steps
+    assert result.summary["stages"][1] == {"start": 12, "end": 16, "ended_by": "steps"}
+
+
+class Scripts(Matrix):
+    """Its script plays the action `choice`."""
+
+    def __init__(self, copies, choice):
+        super().__init__(copies, MatrixParams([[0, 1], [1, 2]], cooperative=True, rounds=1))
+        self.spec = replace(self.spec, script=lambda view, rng: np.full(view.acts.shape, choice))
+
+
+@pytest.mark.more
+def test_a_scripted_partner_plays_by_each_stages_script():
+    game = f"env=custom env.game={__name__}:Scripts +env.choice=0 flow.partners=[scripted]"
+    line = f"{game} team=custom team.algorithm=tests.engine.test_partners:Witness {BRIEF}"
+    result = run(f"{line} flow.log_every=100 {stages('{steps: 100}', '{env: {choice: 1}}')}")
+    assert result.curve("train/red/return") == {100: 1, 200: 2}
+
+
 class TestTargets:
     """The team earns 0, 1, 2 and then 3 in the first stage, and a tenth of that in the second."""
 
@@ -132,6 +156,7 @@ def test_a_stage_changes_or_replaces_an_opponent_and_other_games_keep_the_last_o
     folder = interrupted(line)
     shutil.rmtree(stored)  # the run has a copy
     result = resume(folder)
+    assert "Team blue has loaded" in (result.folder / "run.log").read_text()
     assert list(result.curve("test/red/return").values()) == [0, 0, 2, 1, 1, 2]
     assert set(result.curve("test/red/test_on/goal/return").values()) == {2}
 

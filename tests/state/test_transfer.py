@@ -148,6 +148,12 @@ def test_other_bounds_and_padding_fit_and_are_told():
     assert "another number of items" in policy.describe_transfer(longer)
 
 
+def test_counts_that_have_become_flags_are_scaled_as_in_training():
+    counts, flags = (team_of(1, spaces.Box(0, high, (2,), int)) for high in (5, 1))
+    policy = stored(counts)
+    assert actions(policy, flags, [1, 0]) == pytest.approx(actions(policy, counts, [1, 0]))
+
+
 def sequence(size):
     return team_of(1, PaddedSequence(box(2), size))
 

@@ -252,9 +252,7 @@ class InlineHost:
 
     def change_game(self, recipe: Recipe, is_trial: bool = False) -> list[str]:
         if not needs_successor(self, recipe):
-            if not is_trial:
-                self.recipe = recipe
-                self.context.others = recipe.others
+            self._play_on(recipe, is_trial)
             return []
         successor = InlineHost.start(recipe, self.context.copies, test=False)
         with closing(InlineHost.start(self.recipe, self.context.copies, test=False)) as untrained:
@@ -265,6 +263,19 @@ class InlineHost:
             self._become(successor)
         return lines
 
+    def _play_on(self, recipe: Recipe, is_trial: bool) -> None:
+        """The team stays as it is. Its partners are built anew, as a script is of one game."""
+        if is_trial:
+            if recipe.partners is not None:
+                InlineHost.start(recipe, 1, test=True).close()
+            return
+        earlier_partners = self.partners
+        self.recipe = recipe
+        self.context.others = recipe.others
+        self._start_partners(test=False)
+        if self.partners and earlier_partners:
+            self.partners.continue_draws_of(earlier_partners)
+
     def _become(self, successor: "InlineHost") -> None:
         """Host the successor's team, which goes on with this one's counts and random streams."""
         self.close()
@@ -272,6 +283,8 @@ class InlineHost:
         successor.updates = self.updates
         successor.metric_means = self.metric_means
         successor._global_generators = self._global_generators
+        if successor.partners and self.partners:
+            successor.partners.continue_draws_of(self.partners)
         if self.masked_agents:  # the columns are those of other agents
             successor.note_masks(maskable_agents(successor.spec))
         vars(self).update(vars(successor))

@@ -58,6 +58,11 @@ class Partners:
     def may_read_state(self) -> bool:
         return not all(isinstance(team, PolicyTeam) for team in self.teams)
 
+    def continue_draws_of(self, earlier: "Partners") -> None:
+        """Go on with the random streams of an earlier stage's partners, rather than repeat them."""
+        self.mixture.rng.bit_generator.state = earlier.mixture.rng.bit_generator.state
+        self.mixture._global_generators = earlier.mixture._global_generators
+
     def begin_tick(self, view: View) -> View:
         """Draw the seats where an episode begins, and return the view that the team acts on."""
         if some(view.first):

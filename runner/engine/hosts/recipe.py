@@ -60,6 +60,15 @@ class Recipe:
             ]
         return is_built_in(self.options.algorithm, dict(self.params.values), members)
 
+    def describe_loaded(self) -> list[str]:
+        """For the log: the policy that the team loads, and how it plays other agents."""
+        if self.loaded is None:
+            return []
+        lines = [f"Team {self.name} has loaded {self.loaded.source}"]
+        if mapping := self.loaded.describe_transfer(self.spec):
+            lines.append(f"Transfer to {self.name}: {mapping}")
+        return lines
+
     def frozen(self, snapshot: Snapshot) -> "Recipe":
         """The recipe of this team when a frozen policy plays it."""
         options = TeamOptions(SAVED, learn=False, explore=False)
