@@ -37,6 +37,7 @@ NEW_KINDS = {"hmp_ending", "experience_record", "jaxmarl", "shared_rows"}
 NEW_KINDS |= {"episode_reservoir", "happo", "pqn", "sims"}
 NEW_KINDS |= {"cross_play", "partners"}
 NEW_KINDS |= {"curriculum", "stage_position"}
+NEW_KINDS |= {"policy_episode"}
 # Of the classes that are only ever stored as a subclass, which has a kind of its own.
 BASES = {
     "training",
