@@ -12,6 +12,7 @@ from runner.engine.hosts.recipe import PartnerPool, Recipe
 from runner.engine.players import describe_transfers, find_players
 from runner.engine.setup import Setup
 from runner.storage.pools import Pool
+from runner.storage.policies import policy_origin
 from runner.storage.run_folder import RunFolder
 
 KEY = "flow.partners"
@@ -61,8 +62,7 @@ def write_partners(recipe: Recipe, folder: RunFolder, origin: Mapping[str, Any])
     pool = Pool(recipe.name, recipe.partners.test_mode, resumed=None)
     for member, name in zip(recipe.partners.members, recipe.partners.names, strict=True):
         pool.add(member, name, source=member.source)
-    agents = list(map(str, recipe.spec.agents))
-    pool.write(folder, {"team": recipe.name, "agents": agents, "steps": 0, **origin})
+    pool.write(folder, policy_origin(recipe.name, recipe.spec, steps=0) | dict(origin))
 
 
 def describe_partners(recipe: Recipe) -> str:

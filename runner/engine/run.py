@@ -9,7 +9,7 @@ from runner.config.imports import anchored
 from runner.core.clock import Clock
 from runner.core.files import atomic_write
 from runner.core.protocols import Event
-from runner.core.spec import Spec, describe_state
+from runner.core.spec import Spec
 from runner.core.stored import stored
 from runner.engine.hosts.global_generators import GlobalGenerators
 from runner.engine.hosts.protocol import TeamHandle
@@ -23,7 +23,7 @@ from runner.reporting.summaries import video
 from runner.reporting.terminal import Terminal
 from runner.state.capture import capture
 from runner.state.restore import restore
-from runner.storage.policies import write_policy
+from runner.storage.policies import policy_origin, write_policy
 from runner.storage.run_folder import RunFolder
 
 UNTESTED = {"episodes": 0, "return": None, "return_sum": None, "win_rate": None, "length": None}
@@ -114,9 +114,7 @@ class Run:
 
     def origin_of(self, team: str, spec: Spec) -> dict[str, Any]:
         """Where a policy that is stored now is from."""
-        agents = list(map(str, spec.agents))
-        origin = {"team": team, "agents": agents, "steps": self.clock.steps, **self.origin}
-        return origin | describe_state(spec)  # for the values of a central critic
+        return policy_origin(team, spec, self.clock.steps) | dict(self.origin)
 
     def store_policies(self, best: Iterable[str] = ()) -> None:
         """Store every team's policy as its last, and that of the teams in `best` as their best."""

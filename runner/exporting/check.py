@@ -32,7 +32,8 @@ def model_inputs(model: GreedyModel, view: View, memory: Tree) -> dict[str, Arra
     arrays |= {"acts": acts, "agent": np.indices(acts.shape)[1]}
     masks = group.actions.flatten(spec.split(view.legal)[model.group])
     if group.actions.width:
-        arrays["legal"] = np.concatenate([mask for mask in masks if mask is not None], -1)
+        legal = np.concatenate([mask for mask in masks if mask is not None], -1)
+        arrays["legal"] = model.in_game_order(legal)
     if model.memory_size:
         arrays["memory"] = _hidden_state(model, memory, acts.shape)
     return {
@@ -80,7 +81,7 @@ class _Expected:
         if any(port.name == "probabilities" for port in model.outputs):
             probabilities = policy_probabilities(policy, view, memory, context)[index]
             self.scores = probabilities.reshape(acts.size, -1)
-            self.others["probabilities"] = self.scores
+            self.others["probabilities"] = model.in_game_order(self.scores)
         if has_q_values(policy):
             q_values = model.actor.masker.flatten(q_tables(policy, view, memory)[index])
             self.scores = q_values.numpy().reshape(acts.size, -1)

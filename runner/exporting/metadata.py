@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import onnx
@@ -63,11 +64,12 @@ def _ports(ports: Sequence[Port]) -> list[dict[str, Any]]:
 
 def _choices(model: GreedyModel) -> list[dict[str, Any]]:
     """For each discrete element of the action, its columns in `legal` and `probabilities`."""
-    choices, column = [], 0
+    choices: list[dict[str, Any]] = []
+    offset = 0
     for port, leaf in zip(model.action_ports, model.actor.actions.leaves, strict=True):
         for element, count in enumerate(leaf.choices.tolist() if leaf.discrete else ()):
             start = int(leaf.low.flat[element])
-            place = {"output": port.name, "element": element, "column": column}
+            place = {"output": port.name, "element": element, "column": model.columns[offset]}
             choices.append(place | {"count": count, "start": start})
-            column += count
-    return choices
+            offset += count
+    return sorted(choices, key=itemgetter("column"))

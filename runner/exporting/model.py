@@ -13,9 +13,10 @@ from runner.core.errors import InputError
 from runner.core.image_parts import part_name
 from runner.core.spaces import Leaf
 from runner.core.stored import is_built_in_class
-from runner.core.trees import tree_map
+from runner.core.trees import Array, tree_map
 from runner.data.encoder import Seen
 from runner.exporting.codecs import GameActions, RawObservations, model_dtype
+from runner.games.adapters.masks import MaskReader
 from runner.learn.batch import Batch, GroupRows
 from runner.learn.joint_policy import JointPolicy
 from runner.learn.policy import NeuralPolicy, Outputs
@@ -53,6 +54,10 @@ class GreedyModel(nn.Module):
         self.is_joint = decides_jointly(policy)
         self.encode = RawObservations(policy.encoder.codecs[group])
         self.decode = GameActions(actor.actions)
+        # For each of the actor's choices, its column in the game's flat mask, and so in the ports.
+        flat_mask = np.arange(actor.actions.width)
+        parts = MaskReader(actor.actions).slices
+        self.columns = [int(column) for part in parts for column in flat_mask[part]]
         self.noise_size: int = getattr(actor, "ou_size", 0)  # in its memory, only to explore
         self.memory_size = actor.memory_size - self.noise_size
         self.signal = (
@@ -70,6 +75,10 @@ class GreedyModel(nn.Module):
         name, count = Counter(port.name for port in self.inputs + self.outputs).most_common(1)[0]
         if count > 1:
             raise InputError(f"two parts of its spaces would both be named {name}")
+
+    def in_game_order(self, choices: Array) -> Array:
+        """The actor's `choices[..., K]`, as `legal` and `probabilities` have them."""
+        return choices[..., np.argsort(self.columns)]
 
     def _port(self, name: str, dtype: Any, shape: tuple[int, ...], description: str) -> Port:
         lead = (BATCH, len(self.agents)) if self.is_joint else (BATCH,)
@@ -123,7 +132,7 @@ class GreedyModel(nn.Module):
             action, probabilities, memory = self._act(seen, agent, outputs)
         results = self.decode(action.discrete, action.continuous)
         if self._has_probabilities:
-            results.append(probabilities)
+            results.append(_columns(probabilities, np.argsort(self.columns)))
         if self.memory_size:
             results.append(memory[:, : self.memory_size])
         return tuple(results)
@@ -138,15 +147,16 @@ class GreedyModel(nn.Module):
         if self.noise_size:
             noise = torch.zeros(rows, self.noise_size)
             memory = noise if memory is None else torch.cat([memory, noise], 1)
-        legal = self._with_a_choice(given["legal"]) if "legal" in given else None
+        legal = given.get("legal")
+        if legal is not None:
+            legal = self._with_a_choice(_columns(legal, self.columns))
         return Seen(obs, legal, state=None, memory=memory, acts=given.get("acts"))
 
     def _with_a_choice(self, legal: Tensor) -> Tensor:
         """As `ActionCodec.flat_mask`: an element with no legal choice is left unmasked."""
         choices = self.actor.actions.choices
         has_none = self.actor.masker(legal.float(), legal).amax(-1) <= MASKED
-        element = torch.tensor(np.arange(len(choices)).repeat(choices))
-        return legal | has_none.index_select(1, element)
+        return legal | _columns(has_none, np.arange(len(choices)).repeat(choices))
 
     def _act(self, seen: Seen, agent: Tensor, outputs: Outputs) -> tuple[Any, Any, Any]:
         """The action, the probabilities and the next memory."""
@@ -181,6 +191,10 @@ class GreedyModel(nn.Module):
 
     def _by_team(self, rows: Tensor) -> Tensor:
         return rows.unflatten(0, (len(rows) // len(self.agents), len(self.agents)))
+
+
+def _columns(table: Tensor, columns: Any) -> Tensor:
+    return table.index_select(1, torch.tensor(columns))
 
 
 def _by_row(by_team: Tensor) -> Tensor:

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from runner.core.errors import InputError, suggest
+from runner.core.spec import Spec, describe_state
 from runner.state.archives import DamagedError, read_archive, write_archive
 from runner.state.formats import refuse_later_run
 from runner.state.migrations import migrate_policy_header, migrate_weights
 from runner.state.schemas import RESTORE, Origin, PolicyHeader, problem_with, read_document
 from runner.state.snapshot import Snapshot
+from runner.storage.key_order import describe_key_order
 
 WEIGHTS = "weights/"  # the prefix of the weights' names in the archive
 
@@ -23,6 +25,12 @@ class StoredPolicy(NamedTuple):
 
     snapshot: Snapshot
     origin: Mapping[str, Any]  # the team's name, the steps so far and the game's config
+
+
+def policy_origin(team: str, spec: Spec, steps: int) -> dict[str, Any]:
+    """What an origin says of the team, so that its policy can be used without the game."""
+    origin = {"team": team, "agents": list(map(str, spec.agents)), "steps": steps}
+    return origin | describe_state(spec) | describe_key_order(spec)
 
 
 def write_policy(path: Path, snapshot: Snapshot, origin: Mapping[str, Any]) -> None:

@@ -10,9 +10,9 @@ from gymnasium import spaces
 from runner.core.errors import InputError, RunError, suggest
 from runner.core.misfits import NUMBER_KINDS, first
 from runner.core.padded import Padded, outermost
-from runner.core.spaces import Layout, Space
+from runner.core.spaces import Layout, Space, in_declared_order
 from runner.core.spec import Spec
-from runner.core.trees import Array, Tree, every
+from runner.core.trees import Array, Tree, every, tree_map
 from runner.core.view import View
 from runner.games.adapters.agent_column import (
     MASK,
@@ -82,7 +82,7 @@ class ObservationReader:
         ids = self._own_ids(observations)
         infos = self._checked_infos(infos)
         rows = {
-            agent: self._read_agent(agent, observations[key], infos.get(key))
+            agent: self._read_agent(agent, observations[key], infos.get(agent))
             for agent, key in ids.items()
         }
         return Observed(rows, ids)
@@ -114,8 +114,12 @@ class ObservationReader:
     def actions(self, actions: Tree, observed: Sequence[Observed]) -> list[Any]:
         """For each episode, its part of the team's `actions[E, A, ...]`, as a game takes it."""
         leaves = self.spec.flat_actions(actions)
+
+        def action_of(agent: str, copy: int) -> Any:
+            return tree_map(_plain, self.seats[agent].action(leaves[agent], copy))
+
         return [
-            now.keyed({agent: self.seats[agent].action(leaves[agent], copy) for agent in now.rows})
+            now.keyed({agent: action_of(agent, copy) for agent in now.rows})
             for copy, now in enumerate(observed)
         ]
 
@@ -185,14 +189,14 @@ class ObservationReader:
         self._refuse_other_ids("observations", observations)
         return ids
 
-    def _checked_infos(self, infos: Any) -> Mapping[Any, Any]:
+    def _checked_infos(self, infos: Any) -> dict[str, Any]:
         if not isinstance(infos, Mapping):
             if infos is None or (isinstance(infos, list | tuple) and not infos):
                 return {}
             message = f"The infos are {reprlib.repr(infos)}. Give them in a dict, by agent."
             raise ObservationError("infos", message)
         self._refuse_other_ids("infos", infos)
-        return infos
+        return {str(key): info for key, info in infos.items()}
 
     def _refuse_other_ids(self, field: str, by_agent: Mapping[Any, Any]) -> None:
         for key in by_agent if self.strict else ():
@@ -230,11 +234,17 @@ class ObservationReader:
         return AgentRow(values, legal, has_mask=mask is not None)
 
 
+def _plain(part: Any) -> Any:
+    """The action of a Discrete is an int, which JSON takes."""
+    return part.item() if isinstance(part, np.integer) else part
+
+
 def _by_part(actions: Layout, row: Array) -> Tree:
     """A row `[K]` as an array for each discrete leaf."""
     widths = [leaf.width for leaf in actions.leaves if leaf.discrete]
     parts = iter(np.split(row.copy(), np.cumsum(widths, dtype=int)[:-1]))
-    return actions.unflatten([next(parts) if leaf.discrete else None for leaf in actions.leaves])
+    by_leaf = [next(parts) if leaf.discrete else None for leaf in actions.leaves]
+    return in_declared_order(actions.space, actions.unflatten(by_leaf))
 
 
 def read_states(space: Space, states: Sequence[Any]) -> Tree:

@@ -1,10 +1,10 @@
 """A stored policy that plays from a game's raw observations, in one episode or in many."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from runner.games.adapters.agent_column import MASK
 from runner.populations.mixture import flatten_mixture
 from runner.state.snapshot import Snapshot
 from runner.storage import policy_episodes
+from runner.storage.key_order import with_key_order
 from runner.storage.policies import StoredPolicy, find_policy
 from runner.storage.policy_episodes import PolicyEpisode
 from runner.storage.policy_outputs import Values, team_probabilities
@@ -30,6 +31,19 @@ from runner.storage.raw_observations import (
 )
 
 Episodes = Sequence[PolicyEpisode] | None
+
+
+class _Batch(NamedTuple):
+    """The episodes of one forward pass."""
+
+    numbers: list[int]  # their places among those of the call
+    episodes: list[PolicyEpisode]
+    observed: list[Observed]
+    view: View
+
+    @property
+    def teams(self) -> list[Any]:
+        return [episode.team for episode in self.episodes]
 
 
 @stored("loaded_policy", team="_team", first="_first")
@@ -66,7 +80,7 @@ class StandalonePolicy:
 
     def reset(self) -> None:
         """Begin its own episode anew, with empty memory."""
-        self._first = True
+        self._episode = PolicyEpisode(self._team, self._context)
 
     def new_episode(self) -> PolicyEpisode:
         """One more episode, with empty memory. To end it and free its memory, just drop it."""
@@ -78,15 +92,15 @@ class StandalonePolicy:
 
         A team of one also takes a bare observation and info, and then gives a bare action.
         """
-        playing, observed = self._read(observations, infos, episodes)
-        results: dict[int, Any] = {}
-        for numbers, batch, shown, view in self._batches(playing, observed):
-            actions = self.reader.actions(policy_episodes.act(batch, view), shown)
-            results.update(zip(numbers, actions, strict=True))
-            for episode, now in zip(batch, shown, strict=True):
+
+        def answer(batch: _Batch) -> list[Any]:
+            actions = policy_episodes.act(batch.episodes, batch.view)
+            for episode, now in zip(batch.episodes, batch.observed, strict=True):
                 episode.first = False
                 episode.latest |= now.rows
-        return _in_order(results, episodes)
+            return self.reader.actions(actions, batch.observed)
+
+        return self._for_each_episode(answer, observations, infos, episodes)
 
     __call__ = act
 
@@ -96,21 +110,21 @@ class StandalonePolicy:
         """By agent, the probability of each discrete choice. Like the values, it takes no step."""
         if not any(group.actions.width for group in self.spec.groups):
             raise InputError("This policy's actions are continuous, and so have no probabilities.")
-        playing, observed = self._read(observations, infos, episodes)
-        results: dict[int, Any] = {}
-        for numbers, batch, shown, view in self._batches(playing, observed):
-            tables = team_probabilities([episode.team for episode in batch], view)
-            results.update(zip(numbers, self.reader.choices(tables, shown), strict=True))
-        return _in_order(results, episodes)
+
+        def answer(batch: _Batch) -> list[Any]:
+            tables = team_probabilities(batch.teams, batch.view)
+            return self.reader.choices(tables, batch.observed)
+
+        return self._for_each_episode(answer, observations, infos, episodes)
 
     def q_values(self, observations: Any, infos: Any = None, *, episodes: Episodes = None) -> Any:
         """By agent, the Q-value of each choice, if it acts on those. An illegal one's is -inf."""
-        playing, observed = self._read(observations, infos, episodes)
-        results: dict[int, Any] = {}
-        for numbers, batch, shown, view in self._batches(playing, observed):
-            tables = self._values.q_values([episode.team for episode in batch], view)
-            results.update(zip(numbers, self.reader.choices(tables, shown), strict=True))
-        return _in_order(results, episodes)
+
+        def answer(batch: _Batch) -> list[Any]:
+            tables = self._values.q_values(batch.teams, batch.view)
+            return self.reader.choices(tables, batch.observed)
+
+        return self._for_each_episode(answer, observations, infos, episodes)
 
     def values(
         self, observations: Any, infos: Any = None, *, state: Any = None, episodes: Episodes = None
@@ -121,19 +135,39 @@ class StandalonePolicy:
             raise ObservationError(
                 "state", f"This policy's critic is central. Give the game's `state`: {state_space}."
             )
-        playing, observed = self._read(observations, infos, episodes)
-        results: dict[int, Any] = {}
-        for numbers, batch, shown, view in self._batches(playing, observed):
+
+        def answer(batch: _Batch) -> list[Any]:
             if state_space is not None:
-                states = [state] if episodes is None else _one_for_each(playing, state, "state")
-                view.state = read_states(state_space, [states[number] for number in numbers])
-            values = self._values.values([episode.team for episode in batch], view)
-            results.update(zip(numbers, self.reader.numbers(values, shown), strict=True))
-        return _in_order(results, episodes)
+                states = [state] if episodes is None else _one_for_each(episodes, state, "state")
+                batch.view.state = read_states(state_space, [states[n] for n in batch.numbers])
+            values = self._values.values(batch.teams, batch.view)
+            return self.reader.numbers(values, batch.observed)
+
+        return self._for_each_episode(answer, observations, infos, episodes)
 
     @cached_property
     def _values(self) -> Values:
         return Values(self._stored, self._context)
+
+    def _for_each_episode(
+        self,
+        answer: Callable[[_Batch], list[Any]],
+        observations: Any,
+        infos: Any,
+        episodes: Episodes,
+    ) -> Any:
+        """The answer for the policy's own episode, or a list of those for `episodes`."""
+        playing, observed = self._read(observations, infos, episodes)
+        answers: list[Any] = [None] * len(playing)
+        for numbers in policy_episodes.batches(playing):
+            together = [playing[number] for number in numbers]
+            shown = [observed[number] for number in numbers]
+            first = np.array([episode.first for episode in together])
+            view = self.reader.view(shown, [episode.latest for episode in together], first)
+            batch = _Batch(numbers, together, shown, view)
+            for number, result in zip(numbers, answer(batch), strict=True):
+                answers[number] = result
+        return answers[0] if episodes is None else answers
 
     def _read(
         self, observations: Any, infos: Any, episodes: Episodes
@@ -167,24 +201,13 @@ class StandalonePolicy:
             raise InputError("An episode is twice in `episodes`. Give each step a call of its own.")
         return episodes
 
-    def _batches(
-        self, episodes: list[PolicyEpisode], observed: list[Observed]
-    ) -> Iterator[tuple[list[int], list[PolicyEpisode], list[Observed], View]]:
-        """For each forward pass: its episodes' numbers, those, their observations, and the view."""
-        for numbers in policy_episodes.batches(episodes):
-            batch = [episodes[number] for number in numbers]
-            shown = [observed[number] for number in numbers]
-            first = np.array([episode.first for episode in batch])
-            view = self.reader.view(shown, [episode.latest for episode in batch], first)
-            yield numbers, batch, shown, view
-
     def _warn_of_missing_mask(self, agent: Any) -> None:
         self._expects_mask = set()
         warnings.warn(
             f"This policy was trained with action masks, but got none for {agent!r}, so it may "
             "pick illegal actions. Pass the game's infos too, as in act(observations, infos), or "
             f"put the mask in the agent's info yourself, as {{{MASK!r}: mask}}.",
-            stacklevel=4,  # the caller of `act`
+            stacklevel=5,  # the caller of `act`
         )
 
 
@@ -193,7 +216,7 @@ def find_teams_policy(
 ) -> StoredPolicy:
     """As `find_policy`, but a run of several teams needs `team`. The keys are for messages."""
     folder = Path(path, "policies").expanduser()
-    teams = sorted(entry.name for entry in folder.iterdir()) if folder.is_dir() else []
+    teams = sorted(entry.name for entry in folder.glob("*") if entry.is_dir())
     if team is None and len(teams) > 1:
         raise InputError(
             f"{path} has several teams, so give one as {team_key}. {suggest('', teams)}"
@@ -207,7 +230,7 @@ def spec_of(policy: StoredPolicy) -> Spec:
     agents = [agent for group in snapshot.groups for agent in group["agents"]]
     if set(agents) == set(origin.get("agents", ())):  # a shared pool's member may be another seat's
         agents = origin["agents"]  # in the game's order
-    return Spec.rebuild(agents, snapshot.groups, masked=True)
+    return with_key_order(Spec.rebuild(agents, snapshot.groups, masked=True), origin)
 
 
 def restore_outside_game(snapshot: Snapshot, context: Context) -> Any:
@@ -222,7 +245,7 @@ def restore_outside_game(snapshot: Snapshot, context: Context) -> Any:
     return snapshot.restore(context)
 
 
-def _one_for_each(episodes: list[PolicyEpisode], values: Any, field: str) -> Any:
+def _one_for_each(episodes: Sequence[PolicyEpisode], values: Any, field: str) -> Any:
     is_list = isinstance(values, list | tuple) or getattr(values, "ndim", 0) > 0
     if not is_list or len(values) != len(episodes):
         found = f"there are {len(values)}" if is_list else f"they are a {type(values).__name__}"
@@ -232,8 +255,3 @@ def _one_for_each(episodes: list[PolicyEpisode], values: Any, field: str) -> Any
             f"but {found}.",
         )
     return values
-
-
-def _in_order(results: dict[int, Any], episodes: Episodes) -> Any:
-    """The result of the policy's own episode, or a list of those of `episodes`."""
-    return results[0] if episodes is None else [results[number] for number in range(len(results))]

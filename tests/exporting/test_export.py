@@ -169,7 +169,7 @@ def test_the_model_plays_episodes_as_the_loaded_policy_does(option, spec, inputs
             for expected, result in zip(
                 group.actions.flatten(action, False), results, strict=False
             ):
-                assert result.dtype == expected.dtype
+                assert result.dtype == np.asarray(expected).dtype
                 np.testing.assert_allclose(result[number], expected, rtol=1e-3, atol=1e-3)
 
 
@@ -188,6 +188,19 @@ def test_its_metadata_describes_its_inputs_and_outputs():
     assert metadata["agents"] == ["bot_0", "bot_1", "bot_2"]
     second_dial = {"output": "action.dials", "element": 1, "column": 3, "count": 4, "start": 1}
     assert metadata["choices"][1] == second_dial
+
+
+def test_legal_and_probabilities_are_in_the_order_of_the_games_keys():
+    moves = spaces.Dict(walk=spaces.Discrete(3), aim=spaces.Discrete(2))
+    session = exported(random_policy("ippo", alike(VECTOR, moves, agents=1)))
+    legal = np.array([[0, 0, 1, 1, 0]], bool)
+    feed = {"obs": np.zeros((1, 6), np.float32), "legal": legal}
+    walk, aim, probabilities = session.run(["action.walk", "action.aim", "probabilities"], feed)
+    assert (walk.item(), aim.item()) == (2, 0)
+    assert probabilities.tolist() == legal.tolist()
+    choices = json.loads(session.get_modelmeta().custom_metadata_map["choices"])
+    columns = [(choice["output"], choice["column"]) for choice in choices]
+    assert columns == [("action.walk", 0), ("action.aim", 3)]
 
 
 @pytest.mark.make_test("pixels")

@@ -11,7 +11,7 @@ from runner.config.options import TeamOptions
 from runner.config.params import Section, build
 from runner.nets import Normalizer
 from runner.state.snapshot import Snapshot
-from runner.storage.policies import write_policy
+from runner.storage.policies import policy_origin, write_policy
 from tests.fakes.harness import defaults
 
 
@@ -43,5 +43,5 @@ def random_policy(option, spec, masked=True, **keys):
         spec.describe(),
         masked_agents=columns,
     )
-    write_policy(Path("policy"), snapshot, {"team": "red", "agents": list(spec.agents)})
+    write_policy(Path("policy"), snapshot, policy_origin("red", spec, steps=0))
     return "policy"

@@ -63,3 +63,8 @@ def test_a_team_of_one_tells_a_bare_dict_from_a_dict_by_agent(agent):
     assert read(GOOD).ids is None
     assert read({"observation": GOOD, "action_mask": [0, 1, 0]}).ids is None
     assert read({agent: GOOD}).ids == {agent: agent}
+
+
+def test_an_info_is_found_whether_its_id_is_a_number_or_text():
+    observed = reader("12", strict=True).read({1: GOOD}, {"1": {"action_mask": [0, 1, 0]}})
+    assert observed.rows["1"].legal[0].tolist() == [False, True, False]
