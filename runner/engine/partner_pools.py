@@ -11,8 +11,8 @@ from runner.core.errors import InputError
 from runner.engine.hosts.recipe import PartnerPool, Recipe
 from runner.engine.players import describe_transfers, find_players
 from runner.engine.setup import Setup
-from runner.storage.pools import Pool
 from runner.storage.policies import policy_origin
+from runner.storage.pools import Pool
 from runner.storage.run_folder import RunFolder
 
 KEY = "flow.partners"
