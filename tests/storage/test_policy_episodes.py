@@ -3,10 +3,12 @@ import weakref
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 
 import runner
 from runner.learn.policy import NeuralPolicy
 from tests.fakes.harness import BRIEF, ROOT, custom, eager, run
+from tests.fakes.policies import alike, random_policy
 from tests.fakes.stored import constant, mixture_file
 
 RECURRENT = "team.recurrent=true team.hidden=[8]"
@@ -112,3 +114,14 @@ def test_a_scripted_team_is_refused_with_the_reason():
     folder = run(f"env=skirmish team=scripted {BRIEF}").folder
     with pytest.raises(runner.InputError, match="plays by its game's script"):
         runner.load_policy(folder, "red")
+
+
+def test_a_reset_forgets_what_absent_agents_have_seen(monkeypatch):
+    path = random_policy("ippo", alike(spaces.Discrete(9), spaces.Discrete(2)), masked=False)
+    policy, seen, act = runner.load_policy(path), [], NeuralPolicy.act
+    monkeypatch.setattr(NeuralPolicy, "act", lambda *args: seen.append(args[1].obs) or act(*args))
+    policy.act({"bot_1": 7})
+    policy.act({"bot_0": 3})
+    policy.reset()
+    policy.act({"bot_0": 3})
+    assert np.concatenate(seen).tolist() == [[0, 7, 0], [3, 7, 0], [3, 0, 0]]

@@ -111,12 +111,3 @@ def test_each_group_has_its_own_critic():
     observations = {"bot_0": 1, "bot_1": 3}
     assert len(set(policy.values(observations).values())) == 2
     assert [len(row) for row in policy.probabilities(observations).values()] == [2, 4]
-
-
-@pytest.mark.more
-def test_a_reset_forgets_what_absent_agents_have_seen():
-    policy = runner.load_policy(run(f"{zoo('Namers')} {eager('mappo')} {BRIEF}").folder)
-    fresh = policy.values({"bot_0": 1})
-    policy.act({"bot_0": 1, "bot_1": 3})
-    policy.reset()
-    assert policy.values({"bot_0": 1}) == fresh
