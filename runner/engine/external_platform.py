@@ -33,6 +33,7 @@ class ExternalPlatform(Platform):
         self.live = np.zeros_like(self.live)
         self.parked = ~self.live  # only a simulator can begin an episode
         self.steps = 0  # that the last tick has played
+        self.longest_episode = 0  # in steps, of the whole ones
         self.cut_off: list[Request] = []  # unanswered, as `env.max_steps` has ended their episodes
         self._unanswered: dict[int, Request] = {}  # by copy
         self._sent: Tree = None  # the actions of the tick that is under way
@@ -60,6 +61,10 @@ class ExternalPlatform(Platform):
     def is_under_way(self) -> bool:
         """Whether the teams have acted, and await the outcome."""
         return self._sent is not None
+
+    def length_of(self, episode: str) -> int:
+        """Its steps so far."""
+        return int(self.episode_totals.length[self.rows[episode]])
 
     def receive(self, request: Request) -> None:
         """Keep a request of one of its episodes for the next tick."""
@@ -122,7 +127,11 @@ class ExternalPlatform(Platform):
             if row in self._unanswered:
                 self.cut_off.append(self._unanswered.pop(row))
         is_whole = has_stepped[ended.copy]
-        return take(ended, is_whole) if some(is_whole) else None
+        if not some(is_whole):
+            return None
+        lengths = next(iter(ended.metrics.values()))["length"][is_whole]
+        self.longest_episode = max(self.longest_episode, int(lengths.max()))
+        return take(ended, is_whole)
 
     def after_restore(self) -> None:
         """The simulators of the checkpoint's episodes are gone: see `abandon_restored`."""

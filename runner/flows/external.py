@@ -5,12 +5,12 @@ episodes that begin, and is reviewed once they have ended.
 """
 
 import logging
-import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from runner.config.imports import refuse_missing_extra
 from runner.core.errors import ParamError
+from runner.core.seeds import stream
 from runner.core.stored import stored
 from runner.engine.external_platform import ExternalPlatform
 from runner.engine.external_test import ExternalTest
@@ -61,6 +61,7 @@ class ExternalTraining(TrainTest):
         self._check_teams()
         self.abandoned = 0  # episodes so far
         self.test: ExternalTest | None = None
+        self._test_game = setup.open_game(params.envs, stream(setup.seed, "test", "game"))
         self.inbox = Inbox(self._agents_that_must_choose())
         self.server = setup.keep(self._open_server())
         self._arrivals: list[Request] = []  # of episodes that have no copy yet
@@ -158,19 +159,23 @@ class ExternalTraining(TrainTest):
             self._take_cut_off(self.test.platform)
         if self.platform.has_reports:
             self._train(run)
-        if self._is_training and self.test and self.test.is_complete:
-            self._review(self._finish_test(), run)
+        if self.test and self.test.is_complete:
+            if self._is_training:
+                self._review(self._finish_test(), run)
+        elif self.test and (obstacle := self.test.obstacle(is_last=not self._is_training)):
+            self._drop_test(obstacle)
 
     def _route(self, request: Request) -> None:
         test = self.test
         if request.report is None:
             self.abandoned += 1
             log.info("An episode has been abandoned by its simulator.")
+        if test:
+            test.hear(request)
         if request.episode in self.platform.rows:
             self.platform.receive(request)
         elif test and request.episode in test.platform.rows:
-            if test.is_spoiled_by(request):  # the rest of it is a training episode
-                test.spoiled += 1
+            if test.is_spoiled_by(request):  # the rest of it is an episode of its own
                 test.platform.abandon(request.episode)
                 self._arrivals.append(request)
             else:
@@ -179,19 +184,22 @@ class ExternalTraining(TrainTest):
             self._arrivals.append(request)
 
     def _admit_arrivals(self, run: Run) -> None:
-        """Give each new episode a copy. Once training is over, those that no test needs wait."""
+        """Give each new episode a copy: one of the test's, or one of the training's."""
         arrivals, self._arrivals = self._arrivals, []
         for request in arrivals:
-            if self.test and self.test.wants(request):
-                if self.test.platform.is_under_way:
-                    self.test.tick()
-                self.test.platform.begin(request, self.test.clock)
-            elif self.platform.has_room and (self._is_training or not request.is_first):
+            if self.test and self._goes_to_test(request, self.test):
+                self.test.begin(request)
+            elif self._is_training and self.platform.has_room:
                 if self.platform.is_under_way:
                     self.platform.tick(run.clock)
                 self.platform.begin(request, run.clock)
             else:
                 self._arrivals.append(request)
+
+    def _goes_to_test(self, request: Request, test: ExternalTest) -> bool:
+        """After the training, all do but one that begins with reported actions: that waits."""
+        is_spare = not self._is_training and (test.is_full or not request.is_first)
+        return test.platform.has_room and (test.wants(request) or is_spare)
 
     def _take_cut_off(self, platform: ExternalPlatform) -> None:
         """An episode that `env.max_steps` has cut goes on as a new one."""
@@ -222,37 +230,37 @@ class ExternalTraining(TrainTest):
             self._review(test, run)
 
     def _begin_test(self, run: Run) -> None:
-        assert self.tester is not None
-        if self.test and self.test.platform.rows:  # the last one is still being played
+        if self.test and (self.test.counted or self.test.finished):  # the last one is under way
             return
         if self.test:
-            self._drop_test()
-        self.test = ExternalTest(self.tester, self.hosts, self.params.test_episodes, run.clock)
+            self._drop_test("no simulator has begun an episode for it until the next was due")
+        self.test = self._new_test(self.hosts, self.params.test_episodes, run)
+
+    def _new_test(self, teams: Mapping[str, TeamHandle], episodes: int, run: Run) -> ExternalTest:
+        copies = self.params.envs
+        frozen = {name: team.test_copy(copies) for name, team in teams.items()}
+        extra_metrics = self.params.extra_metrics(self.setup.spec)
+        platform = ExternalPlatform(
+            self._test_game, copies, self.setup.options, frozen, extra_metrics, test=True
+        )
+        return ExternalTest(platform, self.platform, teams, episodes, run.clock)
 
     def _test_to_end(
         self, teams: Mapping[str, TeamHandle], episodes: int, run: Run
     ) -> ExternalTest | None:
-        """Play a test after the training. None if no simulator stays for it."""
-        assert self.tester is not None
+        """Play a test after the training. None if it is dropped."""
         self._is_training = False
-        if self.test:  # its episodes are finished as those of the training are
+        if self.test:  # its episodes go on in the new test, and do not count
             self._finish_test()
-        test = self.test = ExternalTest(self.tester, teams, episodes, run.clock)
+        self.test = self._new_test(teams, episodes, run)
         run.terminal.say(f"Training is done. Waiting for {episodes:,} test episodes.")
-        patience = self.platform.external.params.idle_timeout
-        played_at = time.monotonic()
         with deferred_interrupts() as signals:
-            while not test.is_complete:
+            while self.test and not self.test.is_complete:
                 if signals:
                     self._checkpoint(run)
                     raise KeyboardInterrupt
                 self._advance(run)
-                if test.platform.rows or self.platform.rows:
-                    played_at = time.monotonic()
-                elif not test.is_complete and time.monotonic() - played_at > patience:
-                    self._drop_test()
-                    return None
-        return self._finish_test()
+        return self._finish_test() if self.test else None
 
     def _finish_test(self) -> ExternalTest:
         assert self.test is not None and self.tester is not None
@@ -261,13 +269,15 @@ class ExternalTraining(TrainTest):
         self.tester.info_names |= test.platform.episode_totals.info_names
         return test
 
-    def _drop_test(self) -> None:
+    def _drop_test(self, reason: str) -> None:
         test = self._finish_test()
         log.warning(
-            "A test was dropped, as simulators let the policy play too few whole episodes. If they "
-            "leave early, or report their own actions, set flow.test_episodes=0."
+            "A test was dropped after %s of %s episodes, as %s. To train without tests, set "
+            "flow.test_episodes=0.",
+            test.finished,
+            test.episodes,
+            reason,
         )
-        log.info("It had %s of %s episodes.", test.finished, test.episodes)
 
     def _review(self, test: ExternalTest, run: Run) -> None:
         """Record a complete test. The best policies are those that it has played."""

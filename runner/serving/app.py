@@ -17,6 +17,8 @@ from runner.serving.refusal import RefusalError
 from runner.serving.reports import Act, End, Nothing, parse
 from runner.serving.values import to_json
 
+# A security scheme would give the page a field for the token, which its scripts could read.
+TOKEN_NOTE = "Each request needs the header `Authorization: Bearer TOKEN`."
 EXAMPLE_NUMBERS = 1000  # a larger example would only slow the page down
 
 
@@ -43,9 +45,11 @@ def make_app(spec: Spec, episodes: Episodes, title: str) -> Guard:
     app = FastAPI(
         title=title,
         summary="Begin an episode, ask for actions at each of its steps, and end it.",
+        description=TOKEN_NOTE if settings.token else "",
         redoc_url=None,
         swagger_ui_oauth2_redirect_url=None,
-        swagger_ui_parameters={"validatorUrl": None},
+        # The page is only for reading: the guard refuses what it would send.
+        swagger_ui_parameters={"validatorUrl": None, "supportedSubmitMethods": []},
         responses={"4XX": {"model": Refused, "description": "Refused"}},
     )
     description = _description(spec, episodes)
@@ -75,10 +79,6 @@ def make_app(spec: Spec, episodes: Episodes, title: str) -> Guard:
         """The agents, their spaces, and the server's limits."""
         return _json(description)
 
-    if settings.token:  # which gives the page a field to enter it
-        schema = app.openapi()
-        schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        schema["security"] = [{"token": []}]
     app.add_exception_handler(RefusalError, _refused)
     return Guard(app, settings)
 

@@ -21,7 +21,7 @@ DRAIN_SECONDS = 1.0
 
 
 class Guard:
-    """ASGI middleware. It also sends the `RefusalError` that a route raises."""
+    """ASGI middleware."""
 
     def __init__(self, app: App, settings: Settings) -> None:
         self.app = app
@@ -37,9 +37,10 @@ class Guard:
             self._check_sender(headers, scope["method"], scope["path"])
             if scope["method"] == "POST":
                 scope[BODY] = await self._read_body(headers, receive)
-            await self.app(scope, receive, send)
         except RefusalError as refusal:
-            await _refuse(refusal, send, receive, is_read=BODY in scope or refusal.status == 408)
+            await _refuse(refusal, send, receive)
+        else:
+            await self.app(scope, receive, send)
 
     def _check_sender(self, headers: Mapping[bytes, str], method: str, path: str) -> None:
         host = headers.get(b"host", "")
@@ -54,12 +55,12 @@ class Guard:
                     f"a token in {TOKEN_VARIABLE}.",
                 )
             self._last_good_host = host
-        # A browser names the page behind every POST. Only the server's own page is let in.
-        origin = headers.get(b"origin")
-        if origin is not None and origin not in (f"http://{host}", f"https://{host}"):
-            raise RefusalError(403, "Origin", "is another site. Web pages may not use this server.")
-        if method != "GET" and headers.get(b"sec-fetch-site", "same-origin") != "same-origin":
-            raise RefusalError(403, "Sec-Fetch-Site", "says that another site has sent this.")
+        # A browser names the page behind every POST. The OpenAPI page is no exception, as it runs
+        # another site's scripts.
+        if b"origin" in headers:
+            raise RefusalError(403, "Origin", "is of a web page, and none may use this server.")
+        if method != "GET" and b"sec-fetch-site" in headers:
+            raise RefusalError(403, "Sec-Fetch-Site", "says that a web page has sent this.")
         if headers.get(b"sec-fetch-dest", "document") not in ("document", "empty"):
             raise RefusalError(403, "Sec-Fetch-Dest", "says that another page would embed this.")
         if token is not None and not (method == "GET" and path in OPEN_PAGES):
@@ -73,10 +74,12 @@ class Guard:
     async def _read_body(self, headers: Mapping[bytes, str], receive: Receive) -> bytes:
         settings = self.settings
         # A page may send forms and plain text anywhere, but JSON only where it is invited.
-        content_type = headers.get(b"content-type")
-        if content_type is not None and not _is_json(content_type):
-            raise _not_json()
-        length = headers.get(b"content-length", "")
+        content_type = headers.get(b"content-type", "")
+        length = headers.get(b"content-length", "0")
+        has_body = length != "0" or b"transfer-encoding" in headers
+        if (has_body or content_type) and not _is_json(content_type):
+            problem = "should be application/json, as with `curl --json`."
+            raise RefusalError(415, "Content-Type", problem)
         if length.isdecimal() and int(length[:20]) > settings.max_body:
             raise self._too_large()
         body = bytearray()
@@ -93,8 +96,6 @@ class Guard:
                         break
         except TimeoutError:
             raise RefusalError(408, "body", f"took over {settings.idle_timeout:g} s.") from None
-        if body and content_type is None:
-            raise _not_json()
         return bytes(body)
 
     def _too_large(self) -> RefusalError:
@@ -113,24 +114,18 @@ def _is_json(content_type: str) -> bool:
     return content_type.partition(";")[0].strip().lower() == "application/json"
 
 
-def _not_json() -> RefusalError:
-    return RefusalError(415, "Content-Type", "should be application/json, as with `curl --json`.")
-
-
-async def _refuse(refusal: RefusalError, send: Send, receive: Receive, is_read: bool) -> None:
-    """Send the refusal. Unless the request `is_read` to its end, close the connection after it."""
+async def _refuse(refusal: RefusalError, send: Send, receive: Receive) -> None:
+    """Send the refusal, and close the connection, as the request may not have been read."""
     body = refusal.body
     headers = {"content-type": "application/json", "content-length": str(len(body))}
-    headers |= refusal.headers
-    if not is_read or refusal.status == 408:
-        headers["connection"] = "close"
+    headers |= refusal.headers | {"connection": "close"}
     raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
     await send({"type": "http.response.start", "status": refusal.status, "headers": raw_headers})
-    await send({"type": "http.response.body", "body": body, "more_body": not is_read})
-    if not is_read:
+    await send({"type": "http.response.body", "body": body, "more_body": True})
+    if refusal.status != 408:
         # To close on a client that is still sending would lose the answer, so drop its bytes first.
         with suppress(TimeoutError):
             async with asyncio.timeout(DRAIN_SECONDS):
                 while (await receive()).get("more_body"):
                     pass
-        await send({"type": "http.response.body", "body": b""})
+    await send({"type": "http.response.body", "body": b""})

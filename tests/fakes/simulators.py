@@ -1,6 +1,7 @@
 """Runs `env=external` in this process, with simulators in threads, all on the loopback address."""
 
 import json
+import math
 import os
 import re
 import signal
@@ -23,7 +24,7 @@ UNTESTED = "flow.test_episodes=0 flow.checkpoint_every=0"
 
 
 def with_simulators(line, *simulators, folder="run", status=0):
-    """Each simulator is called with a `Client`. The result also has the run's `flow`."""
+    """Each simulator is called with a `Client`. That and the result also have the run's `flow`."""
     summary = Path(folder, "summary.json")
     line += "" if "resume=" in line else f" hydra.run.dir={folder}"
     flows = []
@@ -41,6 +42,7 @@ def with_simulators(line, *simulators, folder="run", status=0):
         try:
             if address := url():
                 with Client(address, patience=0, timeout=60) as client, suppress(TrainingOverError):
+                    client.flow = flows[0]
                     simulator(client)
         except BaseException:
             if not is_over and flows[0].server.episodes.closing is None:
@@ -77,6 +79,14 @@ def with_simulators(line, *simulators, folder="run", status=0):
 def interrupt():
     """Ctrl-C, for the run in this process."""
     os.kill(os.getpid(), signal.SIGINT)
+
+
+def abandon(client, episode):
+    """Let the idle time of the longest silent episode run out, and wait until it is dropped."""
+    episodes = client.flow.server.episodes.open
+    episodes[episode.id].heard_at = -math.inf
+    while episode.id in episodes:
+        time.sleep(0.01)
 
 
 def forever(play):

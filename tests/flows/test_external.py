@@ -3,6 +3,7 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,11 +12,13 @@ import pytest
 
 import runner
 from runner.client import EpisodeLostError, RefusedError, TrainingOverError
+from runner.engine import external_test
 from tests.fakes.harness import MODEL_BASED, REWARDED, ROOT, custom, eager, refusal, run
 from tests.fakes.simulators import (
     COUNTER,
     EXTERNAL,
     UNTESTED,
+    abandon,
     block,
     count_up,
     forever,
@@ -78,13 +81,15 @@ def test_an_abandoned_episode_is_no_ending_and_frees_its_copy(team):
         lost = client.begin()
         lost.act({"agent": [10]})
         lost.act({"agent": [11]}, {"agent": 11})
-        client.patience = 30  # the only copy is taken
+        with pytest.raises(RefusedError, match=r"flow\.envs.*429"):
+            client.begin()
+        abandon(client, lost)
         count_up(client, 0, 1)
         with pytest.raises(EpisodeLostError):
             lost.act({"agent": [12]})
         count_up(client, 20, 1)
 
-    line = f"{KEEPER} flow.envs=1 env.idle_timeout=0.5 flow.steps=3 flow.record=true"
+    line = f"{KEEPER} flow.envs=1 flow.steps=3 flow.record=true"
     result = with_simulators(line.replace("=dqn", f"={team}"), simulator)
     (replay,) = result.flow.hosts["red"].team.replays
     assert replay.rows.discount[:4].tolist() == [0.5, 1, 0, 0]
@@ -207,7 +212,9 @@ def test_several_simulators_train_a_policy_to_its_target_and_are_told_of_the_end
 def test_a_test_takes_whole_episodes_of_the_policy_alone_and_teaches_nothing():
     def simulator(client):
         count_up(client, 0, 2)  # the training
-        client.begin().act({"agent": [50]})  # abandoned
+        lost = client.begin()
+        lost.act({"agent": [50]})
+        abandon(client, lost)
         spoiled = client.begin()
         spoiled.act({"agent": [60]})
         spoiled.act({"agent": [61]}, actions={"agent": 1})
@@ -215,11 +222,57 @@ def test_a_test_takes_whole_episodes_of_the_policy_alone_and_teaches_nothing():
         count_up(client, 10, 1)
         count_up(client, 20, 1)
 
-    line = f"{KEEPER} flow.steps=2 flow.test_episodes=2 env.idle_timeout=0.7"
+    line = f"{KEEPER} flow.steps=2 flow.test_episodes=2"
     result = with_simulators(line, simulator)
     assert (result.test()["episodes"], result.test()["return"]) == (2, 16)
     assert result.summary["steps"] == 2
-    assert [decision[0] for decision in replayed(result)] == [0, 1, 61]
+    assert [decision[0] for decision in replayed(result)] == [0, 1]
+
+
+def test_a_simulator_that_plays_several_episodes_in_turn_gets_through_the_last_test():
+    def simulator(client):
+        count_up(client, 0, 1)  # the training
+        episodes = [client.begin() for _ in range(3)]
+        for episode in episodes:
+            episode.act({"agent": [5]})
+        for reward, episode in zip((100, 1, 2), reversed(episodes), strict=True):
+            episode.end(rewards={"agent": reward})
+
+    result = with_simulators(f"{KEEPER} flow.steps=1 flow.test_episodes=2", simulator)
+    assert (result.test()["episodes"], result.test()["return"]) == (2, 1.5)
+    assert len(replayed(result)) == 1
+
+
+@pytest.mark.parametrize("endless", ["training", "last test", "earlier test"])
+@pytest.mark.make_test("earlier test")
+def test_an_episode_without_end_does_not_hold_up_the_run(endless, monkeypatch):
+    def simulator(client):
+        # This is the tests' patience alone. The server's own is still a minute.
+        for game in client.flow.platform.external, client.flow._test_game:
+            game.params = replace(game.params, idle_timeout=0.3)
+        if endless != "training":
+            count_up(client, 0, 2)
+        forever(partial(count_up, steps=10**9))(client)
+
+    monkeypatch.setattr(external_test, "ENDLESS_STEPS", 5)
+    steps = 9 if endless == "earlier test" else 2
+    line = f"{KEEPER} flow.steps={steps} flow.test_episodes=1 flow.test_after=2 flow.test_every=99"
+    result = with_simulators(line, simulator)
+    assert "does not seem to end" in " ".join(result.err.split())
+    assert (result.summary["status"], result.summary["steps"]) == ("finished", steps)
+
+
+@pytest.mark.more
+def test_a_simulator_that_dies_in_every_episode_does_not_hold_up_the_run():
+    def simulator(client):
+        count_up(client, 0, 1)
+        for _ in range(2):
+            episode = client.begin()
+            episode.act({"agent": [0]})
+            abandon(client, episode)
+
+    result = with_simulators(f"{KEEPER} flow.steps=1 flow.test_episodes=1", simulator)
+    assert "keep abandoning" in " ".join(result.err.split())
 
 
 @pytest.mark.more
@@ -235,17 +288,16 @@ def test_a_run_ends_without_its_last_test_if_the_simulators_have_left():
 def test_training_goes_on_while_a_test_waits_for_a_silent_simulator():
     def simulator(client):
         count_up(client, 0, 4)
-        time.sleep(0.2)
         silent = client.begin()
         silent.act({"agent": [0]})
         for _ in range(4):
             count_up(client, 0, 4)
-        time.sleep(0.2)
         silent.end(rewards={"agent": 7})
         forever(count_up)(client)
 
     line = f"{COUNTER} team=ippo team.rollout=2 flow.envs=2 flow.steps=22"
-    result = with_simulators(f"{line} flow.test_every=4 flow.test_episodes=1", simulator)
+    line += " flow.test_after=4 flow.test_every=7 flow.test_episodes=1"
+    result = with_simulators(line, simulator)
     assert result.curve("test/red/return") == {20: 7, 22: 6}
     assert result.curve("train/red/updates")[20] == 5
     assert runner.load_policy(result.folder, pick="best")._stored.origin["steps"] == 4
@@ -325,6 +377,22 @@ def test_every_learner_trains_with_simulators_at_different_paces(team):
     result = with_simulators(line, *simulators)
     assert result.last("train/red/updates") > 0
     assert result.test()["length"] == result.last("train/red/length") == 5
+
+
+@pytest.mark.more
+@pytest.mark.parametrize("team", ["mappo", "qmix"])
+def test_simulators_train_and_test_on_a_gpu(team, gpu):
+    line = f"{COUNTER} {eager(team)} team.recurrent=true device=cuda flow.envs=2 flow.steps=30"
+    line += " flow.test_every=0 flow.test_episodes=1 flow.checkpoint_every=0"
+    actions = {"agent": 1} if team == "qmix" else None
+
+    def simulator(client):
+        count_up(client, actions=actions)
+        forever(count_up)(client)
+
+    result = with_simulators(line, simulator)
+    assert result.last("train/red/updates") > 0
+    assert result.test()["return"] == 6
 
 
 @pytest.mark.more

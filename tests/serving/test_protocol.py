@@ -187,11 +187,11 @@ def test_bodies_are_limited_in_size_and_time_even_if_chunked(serve):
     assert fault(server.post(path, content=chunks(1, pause=9), headers=JSON)) == (408, "body")
 
 
-def test_a_web_page_is_turned_away_but_not_the_servers_own(serve):
+def test_every_web_page_is_turned_away_and_the_servers_own_can_only_be_read(serve):
     server = serve()
     for field, status, values in [
-        ("Origin", 403, ["https://site.example", "null", "http://127.0.0.1:9000"]),
-        ("Sec-Fetch-Site", 403, ["cross-site", "same-site"]),
+        ("Origin", 403, ["https://site.example", "null", "http://127.0.0.1:8000"]),
+        ("Sec-Fetch-Site", 403, ["cross-site", "same-site", "same-origin"]),
         ("Sec-Fetch-Dest", 403, ["iframe"]),
         ("Host", 403, ["site.example:8000", "127.0.0.1.site.example", "", "[", "x@localhost"]),
         ("Content-Type", 415, ["text/plain", "application/x-www-form-urlencoded"]),
@@ -202,15 +202,13 @@ def test_a_web_page_is_turned_away_but_not_the_servers_own(serve):
     assert fault(server.get("/spec", headers={"Host": "site.example"})) == (403, "Host")
     assert not server.episodes.open
 
-    own_page = {"Origin": "http://127.0.0.1:8000", "Sec-Fetch-Site": "same-origin"}
-    assert server.post("/episodes", headers=own_page).status_code == 200
     for host in ("localhost:8000", "[::1]:8000"):
         assert server.get("/docs", headers={"Host": host}).status_code == 200
-    routes = server.get("/openapi.json").json()["paths"]
+    routes = server.get("/openapi.json", headers={"Sec-Fetch-Site": "same-origin"}).json()["paths"]
     for route in ("act", "end"):
         body = routes[f"/episodes/{{id}}/{route}"]["post"]["requestBody"]
         example = body["content"]["application/json"]["example"]
-        assert server.post(f"{server.begin()}/{route}", example, headers=own_page).is_success
+        assert server.post(f"{server.begin()}/{route}", example).is_success
 
 
 def test_with_a_token_all_but_the_page_needs_it(serve):
@@ -224,7 +222,7 @@ def test_with_a_token_all_but_the_page_needs_it(serve):
     headers = {"Authorization": "Bearer sesame", "Host": "trainer.example"}
     assert server.post("/episodes", headers=headers).status_code == 200
     page = server.get("/openapi.json")
-    assert page.json()["security"] == [{"token": []}]
+    assert "Bearer TOKEN" in page.text and "securitySchemes" not in page.text
     assert '"a"' not in page.text
 
 
