@@ -1,4 +1,4 @@
-"""Trains skirmish teams for the hard script, directly and by curricula, at an equal budget.
+"""Trains skirmish teams for the hard script, directly and by a curriculum, at an equal budget.
 
 python benchmarks/curriculum.py [ROW ...] [--seeds 1 2 3] [--jobs 2] [--folder DIR]
 
@@ -24,13 +24,12 @@ GOAL = "env=skirmish team=mappo team@blue=scripted blue.level=hard"
 FIRST_STAGES = {
     "direct": None,
     "easier-opponent": "blue:{level:default}",
-    "smaller-teams": "env:{agents:2}",
 }
 
 
 def training_line(row: str) -> str:
     """All rows are tested on the goal throughout, so that a report can compare their curves."""
-    line = f"{GOAL} flow.steps={STEPS} flow.test_on={{goal:{{}}}} flow.best_episodes=0"
+    line = f"{GOAL} flow.steps={STEPS} flow.test_on={{goal:{{}}}} flow.best_episodes=0 threads=1"
     if changes := FIRST_STAGES[row]:
         line += f" flow.stages=[{{{changes},steps:{STEPS * 3 // 10}}},{{}}]"
     return line
