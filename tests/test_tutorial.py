@@ -40,6 +40,7 @@ def test_the_sweep_and_its_report_give_the_figures_and_the_table():
 
     for file in re.findall(r"paper/[\w.]+\w", PAGE):
         assert Path(file).stat().st_size, file
-    header, _, *rows = re.findall(r"^\|.*", Path("paper/table.md").read_text(), re.M)
-    assert header in PAGE
-    assert [row.split("|")[1].strip() for row in rows] == ["Spread", "Foraging"]
+    lines = re.findall(r"^\|(.*)\|$", Path("paper/table.md").read_text(), re.M)
+    header, _, *rows = [[cell.strip() for cell in line.split("|")] for line in lines]
+    assert header == ["Task", "IPPO", "MAPPO", "SPO (ours)"]
+    assert [row[0] for row in rows] == ["Spread", "Foraging"]
