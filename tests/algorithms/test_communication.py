@@ -164,6 +164,7 @@ def test_ppo_bootstraps_an_agent_that_is_truncated_before_its_teammate():
     assert rollout.weight[:, 0].tolist() == [1, 0, 0]  # so the critic learns nothing more of it
 
 
+@pytest.mark.more
 def test_an_independent_q_learner_counts_the_rewards_that_come_while_it_is_off_turn():
     game = f"{zoo('Turns', payoffs=[[0, 0], [1, 0], [0, -1]])} env.teams=one"
     keys = "team.gamma=0.5 team.n_step=1"
@@ -258,6 +259,7 @@ def test_a_users_learner_must_say_that_it_takes_joint_batches():
     assert "joint = True" in error
 
 
+@pytest.mark.more
 def test_a_subclass_that_only_learns_differently_is_stored_as_its_base():
     Path("mine.py").write_text("from runner.algorithms import PPO\nclass Mine(PPO): ...")
     folder = run(f"{BRIEFING} {eager('ippo')} team.algorithm=mine.py:Mine {MEAN} {BRIEF}").folder
@@ -270,6 +272,7 @@ def test_a_policy_is_not_loaded_into_another_kind_of_communication():
     assert "Set team.communication=mean" in refusal(f"{BRIEFING} team=ippo team.load={folder}")
 
 
+@pytest.mark.more
 def test_a_team_of_one_has_no_use_for_it():
     line = f"env=cartpole {eager('ippo')} {BRIEF}"
     typed = run(f"{line} {MEAN}")

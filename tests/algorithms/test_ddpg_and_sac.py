@@ -84,13 +84,14 @@ def test_noise_has_its_std_and_autocorrelation_and_is_off_in_tests(kind, std, co
         pytest.param("Aim", "continuous", 0, id="continuous"),
     ],
 )
-@pytest.mark.make_test("discrete")
+@pytest.mark.more
 def test_the_temperature_is_tuned_until_the_entropy_is_at_its_target(game, kind, entropy):
     line = f"{gym(game)} {eager('sac')} {FALLING} team.continuous_entropy=0 flow.steps=3200"
     result = run(f"{line} team.temperature=0.2 {RAW} flow.log_every=320")
     assert result.last(f"train/red/{kind}_policy_entropy") == pytest.approx(entropy, abs=0.2)
 
 
+@pytest.mark.more
 def test_a_soft_value_counts_the_entropy():
     """Both actions have a reward of 1, so Q = 1 + 0.5 * (Q + 2 * log 2)."""
     line = f"{gym('Counter', counts=False)} {eager('sac')} team.gamma=0.5 {SHORT} flow.steps=1600"
@@ -101,13 +102,14 @@ def test_a_soft_value_counts_the_entropy():
 @pytest.mark.parametrize(
     ("sees", "error"), [pytest.param(True, 0, id="sees"), pytest.param(False, 2 / 3, id="blind")]
 )
-@pytest.mark.make_test("sees")
+@pytest.mark.more
 def test_a_critic_predicts_the_reward_only_if_it_sees_the_other_teams_actions(sees, error):
     line = f"{zoo('Tell')} {eager('maddpg')} team.see_other_actions={sees} team@blue=random {SHORT}"
     result = run(f"{line} {RAW} flow.steps=1200 flow.log_every=400")
     assert result.last("train/red/value_loss") == pytest.approx(error, abs=0.08)
 
 
+@pytest.mark.more
 def test_each_agent_of_a_central_critic_has_its_own_reward_and_sees_its_teammates_action():
     line = f"{zoo('Tell')} env.teams=one {eager('maddpg')} team.epsilon=1 {SHORT} flow.steps=2000"
     result = run(f"{line} {RAW} flow.log_every=400")

@@ -156,6 +156,7 @@ def test_a_q_critics_teammates_are_the_others_that_act_with_their_actions():
     ]
 
 
+@pytest.mark.more
 def test_declared_entities_have_no_effect_by_default():
     line = f"env=spread {eager('mappo')} {TINY}"
     assert run(line).hashes == run(f"{line} env.obs_entities={{}} env.state_entities={{}}").hashes
@@ -163,6 +164,7 @@ def test_declared_entities_have_no_effect_by_default():
     assert [part.encoder is None for part in networks if isinstance(part, Network)] == [False, True]
 
 
+@pytest.mark.more
 def test_a_stored_policy_keeps_its_own_entities():
     line = f"env=spread {eager('ippo')} team.encoder=attention {TINY}"
     trained = run(f"{line} {PAIRS}").folder

@@ -23,6 +23,7 @@ def test_the_tested_policy_of_nfsp_is_the_average_one(game, bound):
     assert run(f"{line} flow.envs=128 flow.steps=100000").summary["nash_conv"] < bound
 
 
+@pytest.mark.more
 def test_the_last_policy_of_mmd_is_near_the_equilibrium():
     # A run this short is noisy: the seeds 0 to 3 give 0.24, 0.05, 0.07 and 0.07.
     line = f"{SKEWED} team=mmd team.rollout=1 team.lr.start=1e-2 {SHORT} seed=1"

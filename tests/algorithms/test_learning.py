@@ -25,6 +25,7 @@ SHORT = "flow.envs=8 flow.test_every=0 team.lr=3e-3"
 
 
 @each_learner
+@pytest.mark.more
 def test_it_learns_actions_and_observations_that_do_not_start_at_zero(learner):
     """No `make_test` here: by this test, `make test` trains every option in REWARDED."""
     result = run(f"{gym('Shifted')} {eager(learner)} {SHORT} flow.steps=1200")

@@ -17,7 +17,7 @@ def stored_return(folder):
 
 
 @pytest.mark.parametrize("learner", [*FAMILIES, "dqn", "masac"])
-@pytest.mark.make_test("nfsp")
+@pytest.mark.more
 def test_every_group_learns_and_so_does_the_stored_policy(learner):
     trained = run(f"{GAME} {eager(learner)} {SHARED} flow.steps=1000")
     assert trained.test()["return"] == stored_return(trained.folder) == 1

@@ -91,6 +91,7 @@ def test_by_seeing_each_others_actions_agents_find_what_a_sum_of_values_misses(p
     assert run(f"{line} {sizes} team.test_mode=greedy").test()["return"] == 8
 
 
+@pytest.mark.more
 def test_it_guarantees_far_more_than_independent_agents_can():
     """They can guarantee 12.06, and the optimum is 22.5."""
     sizes = "team.updates_per_step=0.004 team.batch=256 flow.envs=250 flow.steps=100000"

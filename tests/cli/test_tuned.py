@@ -110,6 +110,7 @@ def test_use_tuned_is_true_or_false():
     assert "use_tuned=0 should be true or false" in refusal("use_tuned=0")
 
 
+@pytest.mark.more
 def test_use_tuned_can_be_swept():
     folders = run(f"-m env=spread use_tuned=true,false {TINY}").folders
     files = [json.loads((folder / "summary.json").read_text())["tuned"] for folder in folders]

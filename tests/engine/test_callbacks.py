@@ -15,6 +15,7 @@ def weights(path):
     return read_policy(path, str(path)).snapshot.sha256()
 
 
+@pytest.mark.more
 def test_the_example_counts_on_after_a_resume_and_stops_where_an_unbroken_run_does():
     # The training curve has points at 0 and 100, so the tests after the resume need its last one.
     plateau = f"{{{PLATEAU},tag:train/red/length,patience:3}}"

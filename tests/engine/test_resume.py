@@ -160,6 +160,7 @@ def test_it_needs_neither_the_loaded_run_nor_the_first_working_folder():
     assert resume(folder).test()["return"] == 1
 
 
+@pytest.mark.more
 def test_only_the_last_few_checkpoints_are_kept_and_a_damaged_one_is_passed_over():
     line = f"env=tag {eager('ippo')}"
     whole, folder = run(struck(line, "SIGTERM")), Path(interrupted(line))

@@ -86,7 +86,7 @@ def test_an_opponent_weighs_more_the_less_often_it_was_beaten():
 
 
 @pytest.mark.parametrize("learner", FAMILIES)
-@pytest.mark.make_test("sac")
+@pytest.mark.more
 def test_tests_do_not_change_what_any_learner_learns(learner):
     line = f"env=skirmish env.agents=2 env.ticks=8 {eager(learner)} {SELF} {BRIEF} flow.steps=120"
     assert run(f"{line} flow.test_every=70").hashes == run(f"{line} flow.test_episodes=0").hashes

@@ -93,7 +93,7 @@ def test_the_reward_unit_is_the_root_mean_square_of_the_rewards_that_are_not_zer
 
 
 @pytest.mark.parametrize("team", ["ippo", "dqn", "mappo", "qmix", "sac", "maddpg"])
-@pytest.mark.make_test("ippo", "dqn")
+@pytest.mark.more
 def test_tiny_rewards_and_a_huge_offset_are_learned_and_reported_in_the_games_units(team):
     game = gauges(unit=1e-6, offset=1e9, reward_unit=1e-9)
     tuning = "team.rollout=16" if "ppo" in team else "team.warmup=100 team.gamma=0.5"

@@ -166,6 +166,7 @@ def test_they_train_in_other_games_and_against_other_teams(line):
     assert result.last("train/red/imagined_steps") > result.summary["steps"] == 200
 
 
+@pytest.mark.more
 def test_a_loaded_model_needs_no_warm_up_and_must_fit():
     folder = run(f"env=linear {eager('lqr')} {BRIEF}").folder
     line = f"env=linear {eager('lqr')} team.load={folder} {BRIEF}"
@@ -175,6 +176,7 @@ def test_a_loaded_model_needs_no_warm_up_and_must_fit():
     assert "Set team.model.hidden=[8]" in refusal(f"{line} team.model.hidden=[9]")
 
 
+@pytest.mark.more
 def test_a_policy_moves_between_a_learner_and_dyna_only_with_its_structure():
     plain = run(f"env=linear team=sac team.activation=tanh {BRIEF}").folder
     line = f"env=linear {eager('dyna')} team.load={plain} {BRIEF}"

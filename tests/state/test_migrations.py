@@ -101,6 +101,7 @@ def test_the_classes_declare_the_parts_that_migrated_runs_hold(working_folder, m
     assert not advice, "\n".join(advice)
 
 
+@pytest.mark.more
 def test_the_migrated_options_of_the_release_have_all_of_todays_keys():
     released, advice = read_json(FORMAT_1 / "options.json"), []
     for option, section in composed_options().items():

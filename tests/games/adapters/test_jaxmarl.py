@@ -178,6 +178,7 @@ def test_the_entities_of_smax_are_the_units_of_each_side():
             assert np.sort(entities[:, 1]) == pytest.approx(np.sort(offsets[:, 0]), abs=1e-5)
 
 
+@pytest.mark.more
 def test_smax_is_won_only_by_a_side_that_outlives_the_other():
     game = opened("HeuristicEnemySMAX", num_allies=2, num_enemies=2)
     game.reset(ALL)

@@ -220,7 +220,9 @@ def test_a_sequence_is_learned_and_its_stored_policy_takes_raw_observations():
     assert policy.act({"agent": np.float32([[1, 0], [0, 1]])}) == {"agent": 0}
     with pytest.raises(runner.RunError, match=r"has 5 items, but env\.max_entities is 4"):
         policy.act(np.zeros((5, 2)))
-    assert "up to 64 of" in refusal(f"{MARKED} team=saved team.load={result.folder} flow=evaluate")
+    with_more_room = run(f"{MARKED} team=saved team.load={result.folder} flow=evaluate")
+    assert "up to 64 of" in with_more_room.out
+    assert with_more_room.test()["return"] == 4
 
 
 @pytest.mark.make_test("terminal")
