@@ -17,6 +17,7 @@ from runner.parallel import torch_setup
 from runner.parallel.cluster import connection
 from tests.fakes import teams
 from tests.fakes.gpu import stand_in_gpu
+from tests.fakes.quick_hydra import speed_up_hydra
 
 # Nothing may leave the machine. The second also turns off W&B's OpenTelemetry.
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
@@ -73,6 +74,11 @@ def usual_kernels(monkeypatch):
 def jobs_in_this_process(monkeypatch):
     """Here a sweep's jobs need not import torch anew. `tests.fakes.commands` runs real ones."""
     monkeypatch.setattr(sweep, "is_local", lambda hydra: False)
+
+
+@pytest.fixture(autouse=True)
+def quick_hydra(monkeypatch):
+    speed_up_hydra(monkeypatch)
 
 
 @pytest.fixture(autouse=True)

@@ -162,3 +162,10 @@ def test_settings_that_no_team_reads_are_warned_of():
     assert "team.lr=0.1 has no effect" in result.err
     assert "env.verdict: the game gave no number winner" in result.err
     assert result.summary["tuned"] == ["tuned_flow/spread/mappo/train_test"]
+
+
+def test_the_tests_shortcuts_in_hydra_change_no_config(monkeypatch):
+    line = "env=tag team=mappo team@blue=dqn schedule@blue.epsilon=cosine blue.gamma=0.9"
+    first, second = compose(line), compose(line)
+    monkeypatch.undo()
+    assert first == second == compose(line)
