@@ -80,12 +80,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         with closing(listen(settings)) as listener:
             server = build_server(arguments, settings, listener)
             print(f"Serving at {server.url}, with its routes at {server.url}/docs", flush=True)
-            server.serve_here()
+            server.serve_here()  # only a stop signal ends it
     except KeyboardInterrupt:
-        return 130
+        pass
     except Exception as error:
         return report(error)
-    return 0
+    return 130
 
 
 def build_server(

@@ -65,7 +65,7 @@ VARIANTS = {
     "padded": f"{TOWN} team.recurrent=true",
     "groups": "env=tag env.chasers=2 env.teams=one team.encoder=concentration team.share=none",
     "deaths": "env=skirmish env.agents=2 env.health=1 team.encoder=gnn",
-    "stateless": "env=lbf team.encoder=deep_sets team.bins=3",
+    "stateless": "env=lbf use_tuned=false team.encoder=deep_sets team.bins=3 team.hidden=[8]",
     "turns": "env=courier env.robots=2 team.encoder=attention",
 }
 
