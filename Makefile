@@ -10,7 +10,7 @@ run: $(READY)  ## train MAPPO chasers against a DQN prey
 test: $(READY)  ## trains every learner and runs every flow; of a test marked make_test, the cases it names
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not more"
 
-test-more: $(READY)  ## the cases that make_test does not name, and the tests marked more
+test-more: $(READY)  ## the cases that make_test does not name, and the tests marked more; needs curl and jq
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m more
 
 test-cluster: $(READY)  ## on two Ray nodes in network namespaces; needs Linux and iproute2
