@@ -445,6 +445,7 @@ def test_the_cartpole_simulator_of_the_docs_plays_until_training_is_over():
     assert result.last("train/red/return") == result.last("train/red/length") > 7
 
 
+@pytest.mark.more
 def test_the_curl_example_plays_a_whole_episode():
     def simulator(client):
         script = (
