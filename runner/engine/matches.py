@@ -7,6 +7,7 @@ from typing import Any
 
 from runner.config.params import Entry
 from runner.core.clock import Clock
+from runner.core.errors import InputError
 from runner.core.stored import stored
 from runner.engine.interrupts import deferred_interrupts
 from runner.engine.match_worker import play, start_match_workers
@@ -127,3 +128,12 @@ class Matches:
             seats = zip(self.pools.values(), profile, strict=True)
             lineups.append([pool.members[member] for pool, member in seats])
         return self.play(lineups)
+
+
+def refuse_new_rules(restored: object, configured: object, flow_name: str) -> None:
+    """At a resume, since the matches that were played are not played again."""
+    if restored != configured:
+        raise InputError(
+            f"flow.test_episodes and flow.test_mode cannot be changed in a resumed {flow_name}. "
+            "Start a new one."
+        )

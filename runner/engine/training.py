@@ -49,7 +49,7 @@ from runner.engine.budget import Budget, Cadence
 from runner.engine.diagnosis import no_update, poor_experience
 from runner.engine.experience import ExperienceRecord
 from runner.engine.hosts.frozen_team import FrozenTeam
-from runner.engine.hosts.protocol import TeamHandle
+from runner.engine.hosts.protocol import Host, TeamHandle
 from runner.engine.interrupts import deferred_interrupts
 from runner.engine.objective import FlowParams, Objective
 from runner.engine.other_games import OtherGames
@@ -317,6 +317,12 @@ class TrainingFlow(ABC, Generic[P]):
 
     def _checkpoint(self, run: Run) -> None:
         run.checkpoint(self, self.params.checkpoint_keep, self.params.checkpoint_replay)
+
+    def _learn_if_due(self, run: Run, teams: Iterable[Host]) -> None:
+        if self.learn_cadence.due(run.clock, 0):
+            for host in teams:
+                host.learn(run.clock)
+            run.stopwatch.lap("learning")
 
     def _tick(
         self, platform: Platform, clock: Clock, run: Run, teams: Iterable[str]

@@ -19,7 +19,7 @@ from runner.engine.hosts.frozen_team import FrozenTeam
 from runner.engine.hosts.partners import check_separable
 from runner.engine.hosts.protocol import TeamHandle
 from runner.engine.hosts.recipe import PartnerPool, Recipe
-from runner.engine.matches import Matches
+from runner.engine.matches import Matches, refuse_new_rules
 from runner.engine.run import Run
 from runner.engine.setup import Setup
 from runner.engine.testing import Tester
@@ -134,12 +134,7 @@ class CrossPlay:
                 log.warning("%s has the weights of %s, so the two are no strangers.", name, twin)
 
     def after_restore(self, run: Run) -> None:
-        """Refuse new rules, since the matches that were played are not played again."""
-        if self.rules != self._configured_rules:
-            raise InputError(
-                "flow.test_episodes and flow.test_mode cannot be changed in a resumed cross-play. "
-                "Start a new one."
-            )
+        refuse_new_rules(self.rules, self._configured_rules, "cross-play")
 
     def run(self, run: Run) -> None:
         self._introduce(run)

@@ -222,10 +222,7 @@ class Curriculum(TrainingFlow[TrainTestParams]):
         if limit and not self._in_last_stage:
             self.platform.end_after_next_tick()
         self._tick(self.platform, run.clock, run, self.teams)
-        if self.learn_cadence.due(run.clock, 0):
-            for host in self.teams.values():
-                host.learn(run.clock)
-            run.stopwatch.lap("learning")
+        self._learn_if_due(run, self.teams.values())
         if limit:
             self._end_stage(run, limit)
             self._finish_learning(run, list(self.teams.values()))

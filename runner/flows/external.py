@@ -217,7 +217,7 @@ class ExternalTraining(TrainTest):
             for team, means in self.episode_metrics.items():
                 means.add_all(ended.metrics[team])
         run.clock = self.horizon.clock(run.clock.steps + self.platform.steps, episodes, run.seconds)
-        self._learn(run)
+        self._learn_if_due(run, self.teams.values())
 
     def _test(self, run: Run, progress: float) -> None:
         """Begin a test. The last one is played to its end, and the others beside the training."""

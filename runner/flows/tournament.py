@@ -15,7 +15,7 @@ from runner.core.protocols import TestMode
 from runner.core.stored import stored
 from runner.data.episodes import NO_EXTRA_METRICS
 from runner.engine.hosts.protocol import TeamHandle
-from runner.engine.matches import Matches
+from runner.engine.matches import Matches, refuse_new_rules
 from runner.engine.run import Run
 from runner.engine.setup import Setup
 from runner.engine.testing import Tester
@@ -80,12 +80,7 @@ class Tournament:
         self.matches.start_workers(params.actors)
 
     def after_restore(self, run: Run) -> None:
-        """Refuse new rules, since the matches that were played are not played again."""
-        if self.rules != self._configured_rules:
-            raise InputError(
-                "flow.test_episodes and flow.test_mode cannot be changed in a resumed tournament. "
-                "Start a new one."
-            )
+        refuse_new_rules(self.rules, self._configured_rules, "tournament")
 
     def run(self, run: Run) -> None:
         pairings = self._pairings() + self._mirror_pairings()

@@ -128,13 +128,7 @@ class TrainTest(TrainingFlow[TrainTestParams]):
 
     def _advance(self, run: Run) -> None:
         self._tick(self.platform, run.clock, run, self.teams)
-        self._learn(run)
-
-    def _learn(self, run: Run) -> None:
-        if self.learn_cadence.due(run.clock, 0):
-            for host in self.teams.values():
-                host.learn(run.clock)
-            run.stopwatch.lap("learning")
+        self._learn_if_due(run, self.teams.values())
 
     def _checkpoint(self, run: Run) -> None:
         if self.recorder:
