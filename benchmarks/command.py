@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 COMMAND = Path(sys.executable).with_name("marl-run")
@@ -76,13 +76,18 @@ def install(commit: str, folder: Path) -> Path:
     return site
 
 
+class Executed(NamedTuple):
+    output: str
+    megabytes: float  # the peak memory of its largest process
+    cpu_seconds: float  # which, unlike wall time, hardly depends on what else runs
+
+
 def execute(
     command: list[str], folder: Path | None = None, variables: dict[str, str] | None = None
-) -> tuple[str, float]:
-    """Run a command, and return its output and the peak megabytes of its largest process.
+) -> Executed:
+    """Run a command, with `variables` added to its environment.
 
-    `variables` are added to its environment. If it fails, its error output is raised as a
-    `RuntimeError`.
+    If it fails, its error output is raised as a `RuntimeError`.
     """
     environment = os.environ | (variables or {})
     with (
@@ -96,7 +101,7 @@ def execute(
         if status:
             errors.seek(0)
             raise RuntimeError(errors.read().strip())
-    return output, peak_megabytes(usage)
+    return Executed(output, peak_megabytes(usage), usage.ru_utime + usage.ru_stime)
 
 
 def peak_megabytes(usage: resource.struct_rusage) -> float:
@@ -106,20 +111,21 @@ def peak_megabytes(usage: resource.struct_rusage) -> float:
 def marl_run(line: str, folder: Path, variables: dict[str, str] | None = None) -> dict[str, Any]:
     """Run `marl-run` with the arguments in `line`, and return the run's summary.
 
-    The summary also gets the peak memory as `megabytes`, and the command's seconds as `wall`. A run
-    that is already in the folder is resumed. If it has finished, its summary is returned as it is.
+    The summary also gets the command's `megabytes`, `cpu_seconds` and `wall` seconds. A run that is
+    already in the folder is not repeated. If it was interrupted, it is resumed, and those three are
+    of its last part.
     """
-    summary_path = folder / "summary.json"
+    summary_path, costs_path = folder / "summary.json", folder / "costs.json"
     command = [str(COMMAND), *shlex.split(line), f"hydra.run.dir='{folder.resolve()}'"]
     if summary_path.exists():
-        summary = json.loads(summary_path.read_text())
-        if summary["status"] == "finished":
-            return summary
         command = [str(COMMAND), f"resume='{folder.resolve()}'"]
-    start = time.perf_counter()
-    _, megabytes = execute(command, ROOT / "docs" / "examples", variables)
-    measured = {"megabytes": megabytes, "wall": time.perf_counter() - start}
-    return json.loads(summary_path.read_text()) | measured
+    if not costs_path.exists():
+        start = time.perf_counter()
+        _, megabytes, cpu_seconds = execute(command, ROOT / "docs" / "examples", variables)
+        wall = time.perf_counter() - start
+        costs = {"megabytes": megabytes, "cpu_seconds": cpu_seconds, "wall": wall}
+        costs_path.write_text(json.dumps(costs))
+    return json.loads(summary_path.read_text()) | json.loads(costs_path.read_text())
 
 
 def evaluate(run: Path, line: str, seed: int, folder: Path) -> dict[str, Any]:

@@ -36,7 +36,7 @@ ROWS = {
 class Result(NamedTuple):
     final_return: float
     steps: int
-    seconds: float
+    cpu_seconds: float
     curve: dict[int, float]  # the test returns during training, by step
 
 
@@ -48,7 +48,7 @@ def measure(row: str, seed: int, folder: Path) -> Result:
     return Result(
         final_return=tested["red"]["test"]["return"],
         steps=trained["steps"],
-        seconds=trained["seconds"],
+        cpu_seconds=trained["cpu_seconds"],
         curve=curve(folder / "train", "test/red/return"),
     )
 
@@ -66,7 +66,7 @@ def table_cells(row: str, results: list[Result]) -> list[str]:
     return [
         row,
         f"{max(result.steps for result in results):,}",
-        f"{max(result.seconds for result in results):.0f} s",
+        f"{fmean(result.cpu_seconds for result in results):.0f} s",
         ", ".join(f"{value:.1f}" for value in returns),
         f"**{fmean(returns):.1f}**",
         "; ".join(steps_to_reach(THRESHOLDS[game], result) for result in results),
@@ -94,7 +94,7 @@ def plot(results_by_row: dict[str, list[Result]], path: Path) -> None:
 def main() -> None:
     arguments = read_arguments(__doc__, ROWS)
     print_table_header(
-        ["Row", "Real steps", "Longest time", "Seeds", "Mean", "Steps to the threshold"]
+        ["Row", "Real steps", "CPU time", "Seeds", "Mean", "Steps to the threshold"]
     )
     results_by_row = {}
     for row, results in each_row(measure, arguments):

@@ -78,14 +78,15 @@ def measure(row: str, seed: int, folder: Path) -> str:
     trained = marl_run(f"{line} seed={seed}", folder / "train")
     metrics = evaluation(trained, folder, seed)
     values = ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
-    return f"{row}, seed {seed}: {trained['steps']:,} steps in {trained['seconds']:.0f} s; {values}"
+    cost = f"{trained['steps']:,} steps in {trained['cpu_seconds']:.0f} CPU seconds"
+    return f"{row}, seed {seed}: {cost}; {values}"
 
 
 def nash_conv_curve(metrics_file: Path) -> tuple[list[float], list[float]]:
-    """The seconds and the NashConv of each test."""
+    """The steps and the NashConv of each test."""
     points = map(json.loads, metrics_file.read_text().splitlines())
     tests = [point for point in points if "test/nash_conv" in point]
-    return [test["seconds"] for test in tests], [test["test/nash_conv"] for test in tests]
+    return [test["steps"] for test in tests], [test["test/nash_conv"] for test in tests]
 
 
 def plot(folder: Path) -> None:
@@ -95,10 +96,10 @@ def plot(folder: Path) -> None:
     for game, panel in panels.items():
         for colour, method in enumerate(("psro", "nfsp", "mmd")):
             for index, path in enumerate(sorted(folder.glob(f"{game}-{method}_*/train/metrics*"))):
-                seconds, values = nash_conv_curve(path)
+                steps, values = nash_conv_curve(path)
                 label = method.upper() if index == 0 else None
-                panel.plot(seconds, values, f"C{colour}", label=label)
-        panel.set(title=game.capitalize(), xlabel="seconds", ylabel="NashConv", yscale="log")
+                panel.plot(steps, values, f"C{colour}", label=label)
+        panel.set(title=game.capitalize(), xlabel="steps", ylabel="NashConv", yscale="log")
         panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         panel.yaxis.set_major_formatter("{x:g}")
         panel.yaxis.set_minor_formatter("")

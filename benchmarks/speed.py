@@ -60,7 +60,7 @@ def measure(workload: Workload, overrides: list[str]) -> Measurement:
     command = shlex.split(workload.line)
     if workload.by == "bare":
         command = [sys.executable, str(ROOT / "benchmarks" / "bare.py"), *command]
-    output, megabytes = execute(command)
+    output, megabytes, _ = execute(command)
     return Measurement(float(output.split()[-1]), megabytes, {})
 
 
@@ -113,7 +113,7 @@ def measure_sweep(workload: Workload, overrides: list[str]) -> Measurement:
     command = [str(COMMAND), "-m", "device=cpu", *shlex.split(workload.line), *overrides]
     with tempfile.TemporaryDirectory() as scratch:
         start = time.perf_counter()
-        _, megabytes = execute(command, Path(scratch))
+        megabytes = execute(command, Path(scratch)).megabytes
         return Measurement(60 / (time.perf_counter() - start), megabytes, {})
 
 
