@@ -96,7 +96,7 @@ def load_policy(
     `path` is a policy file, or a run folder, where `team` and `pick` choose among its policies.
     With `strict`, an id that is not of its agents is an error. See docs/deploying.md for the rest.
     """
-    from runner.storage.standalone import StandalonePolicy  # deferred, to keep the import fast
+    from runner.inference.standalone import StandalonePolicy  # deferred, to keep the import fast
 
     return StandalonePolicy(path, team, pick, seed, strict)
 

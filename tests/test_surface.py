@@ -21,7 +21,7 @@ import runner
 from runner import algorithms, client, learn, nets
 from runner.cli import arguments, export, report, serve
 from runner.config.options import GameOptions, TeamOptions
-from runner.storage.standalone import StandalonePolicy
+from runner.inference.standalone import StandalonePolicy
 from tests.fakes.compiled_games import start_as_the_release_did
 from tests.fakes.harness import BRIEF, ROOT, resume, run
 

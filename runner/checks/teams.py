@@ -16,9 +16,9 @@ from runner.core.errors import InputError, RunError, suggest
 from runner.core.protocols import Event, Weights
 from runner.core.trees import Tree, tree_leaves
 from runner.core.view import Move
+from runner.engine.evaluation.testing import means_of
 from runner.engine.hosts.frozen_team import FrozenTeam
 from runner.engine.hosts.inline import InlineHost
-from runner.engine.testing import means_of
 
 TRIAL_GAME = "runner.checks.trial_game->TrialGame"
 # The kinds of the observation space and of the action space.

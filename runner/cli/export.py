@@ -53,8 +53,8 @@ def _export(arguments: argparse.Namespace) -> None:
         )
     try:  # imported late, to keep --help quick
         from runner.exporting.onnx_policy import export
+        from runner.inference.standalone import find_teams_policy
         from runner.parallel import torch_setup
-        from runner.storage.standalone import find_teams_policy
     except ImportError as error:
         refuse_missing_extra(error, "marl-export")
         raise

@@ -99,11 +99,11 @@ def build_server(
         raise
     with without_garbage_collection():
         from runner.cli.job import add_cwd_to_import_path
+        from runner.inference.standalone import StandalonePolicy, find_teams_policy
         from runner.parallel.torch_setup import ProcessSettings, set_up
         from runner.serving.episodes import Episodes
         from runner.serving.policy_player import PolicyPlayer
         from runner.serving.reports import ReportReader
-        from runner.storage.standalone import StandalonePolicy, find_teams_policy
 
     add_cwd_to_import_path()
     set_up(ProcessSettings())

@@ -23,9 +23,9 @@ from runner.core.protocols import Event
 from runner.core.shell import resume_command
 from runner.core.spec import Spec
 from runner.engine.hosts.protocol import TeamHandle
-from runner.engine.logger_setup import LoggerSetup
+from runner.engine.loggers.setup import LoggerSetup
 from runner.engine.machine import Machine
-from runner.engine.partner_pools import describe_partners, write_partners
+from runner.engine.pools.partners import describe_partners, write_partners
 from runner.engine.run import Run
 from runner.engine.setup import Setup
 from runner.engine.unused_keys import unused_key_warnings

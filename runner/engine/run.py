@@ -11,11 +11,11 @@ from runner.core.files import atomic_write
 from runner.core.protocols import Event
 from runner.core.spec import Spec
 from runner.core.stored import stored
+from runner.engine.evaluation.testing import Results, by_game
 from runner.engine.hosts.global_generators import GlobalGenerators
 from runner.engine.hosts.protocol import TeamHandle
-from runner.engine.logger_process import LoggerProcess
+from runner.engine.loggers.process import LoggerProcess
 from runner.engine.stopwatch import Stopwatch
-from runner.engine.testing import Results, by_game
 from runner.parallel.watchdog import patience
 from runner.reporting.curves import Curves, scalars
 from runner.reporting.plots import plot_curves

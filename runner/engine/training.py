@@ -47,17 +47,17 @@ from runner.core.trees import count
 from runner.data.episodes import Episodes, RunningMeans
 from runner.engine.budget import Budget, Cadence
 from runner.engine.diagnosis import no_update, poor_experience
+from runner.engine.evaluation.objective import FlowParams, Objective
+from runner.engine.evaluation.other_games import OtherGames
+from runner.engine.evaluation.testing import Results, Tester, means_of
+from runner.engine.evaluation.video import VideoRecorder
 from runner.engine.experience import ExperienceRecord
 from runner.engine.hosts.frozen_team import FrozenTeam
 from runner.engine.hosts.protocol import Host, TeamHandle
 from runner.engine.interrupts import deferred_interrupts
-from runner.engine.objective import FlowParams, Objective
-from runner.engine.other_games import OtherGames
 from runner.engine.platform import Platform
 from runner.engine.run import Run
 from runner.engine.setup import Setup
-from runner.engine.testing import Results, Tester, means_of
-from runner.engine.video import VideoRecorder
 from runner.storage.policies import read_policy
 
 # How many of each a run has, if the interval is "auto".

@@ -11,7 +11,7 @@ from runner.core.trees import Array, Tree, take
 from runner.core.view import View
 from runner.exporting.model import GreedyModel
 from runner.exporting.samples import random_view
-from runner.storage.policy_outputs import has_q_values, policy_probabilities, q_tables
+from runner.inference.policy_outputs import has_q_values, policy_probabilities, q_tables
 
 ROWS = 128  # about as many agents' observations are in each of the two steps
 TOLERANCE = 1e-3  # of a probability, of the memory, and of an action whose bounds are -1 and 1

@@ -17,11 +17,11 @@ from runner.core.trees import Array, tree_map
 from runner.data.encoder import Seen
 from runner.exporting.codecs import GameActions, RawObservations, model_dtype
 from runner.games.adapters.masks import MaskReader
+from runner.inference.policy_outputs import conditional_probabilities
 from runner.learn.batch import Batch, GroupRows
 from runner.learn.joint_policy import JointPolicy
 from runner.learn.policy import NeuralPolicy, Outputs
 from runner.nets.distribution import MASKED, Action
-from runner.storage.policy_outputs import conditional_probabilities
 
 BATCH = "batch"  # the name of the first axis, whose size is free
 

@@ -15,12 +15,12 @@ from runner.exporting.metadata import described
 from runner.exporting.model import GreedyModel, decides_jointly
 from runner.exporting.samples import random_view
 from runner.exporting.tracing import Trace, kernels_off, trace
+from runner.inference.standalone import restore_outside_game, spec_of
 from runner.learn.policy import NeuralPolicy
 from runner.planning.planner import Planner
 from runner.populations.mixture import flatten_mixture
 from runner.state.snapshot import PolicyTeam, Snapshot
 from runner.storage.policies import StoredPolicy
-from runner.storage.standalone import restore_outside_game, spec_of
 
 TRACED_COPIES = 3
 INSTEAD = "runner.load_policy and marl-serve play it"

@@ -15,14 +15,14 @@ from runner.core.protocols import TestMode
 from runner.core.spec import Spec
 from runner.core.stored import stored
 from runner.data.episodes import NO_EXTRA_METRICS
+from runner.engine.evaluation.testing import Tester
 from runner.engine.hosts.frozen_team import FrozenTeam
 from runner.engine.hosts.partners import check_separable
 from runner.engine.hosts.protocol import TeamHandle
 from runner.engine.hosts.recipe import PartnerPool, Recipe
-from runner.engine.matches import Matches, refuse_new_rules
+from runner.engine.pools.matches import Matches, refuse_new_rules
 from runner.engine.run import Run
 from runner.engine.setup import Setup
-from runner.engine.testing import Tester
 from runner.populations.cross_play import Gap, cross_play_gap
 from runner.populations.payoffs import Match, Profile
 from runner.reporting.pair_table import PairTable

@@ -16,9 +16,9 @@ from runner.core.errors import InputError
 from runner.core.seeds import stream
 from runner.core.stored import stored, stored_state_dict
 from runner.core.trees import count, flattened
+from runner.engine.evaluation.other_games import OtherGames
 from runner.engine.hosts.protocol import Host
 from runner.engine.hosts.recipe import Recipe
-from runner.engine.other_games import OtherGames
 from runner.engine.platform import Platform
 from runner.engine.run import Run
 from runner.engine.setup import Setup

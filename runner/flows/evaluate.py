@@ -10,13 +10,13 @@ from runner.config.ranges import MatchSize
 from runner.core.clock import Clock
 from runner.core.errors import ParamError
 from runner.core.trees import tree_map
-from runner.engine.match_worker import MatchResult, start_match_workers
-from runner.engine.objective import FlowParams, Objective
-from runner.engine.other_games import OtherGames
+from runner.engine.evaluation.objective import FlowParams, Objective
+from runner.engine.evaluation.other_games import OtherGames
+from runner.engine.evaluation.testing import Results, Tester, means_of
+from runner.engine.evaluation.video import VideoRecorder
+from runner.engine.pools.match_worker import MatchResult, start_match_workers
 from runner.engine.run import Run
 from runner.engine.setup import Setup
-from runner.engine.testing import Results, Tester, means_of
-from runner.engine.video import VideoRecorder
 
 log = logging.getLogger(__name__)
 

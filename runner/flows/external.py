@@ -12,14 +12,14 @@ from runner.config.imports import refuse_missing_extra
 from runner.core.errors import ParamError
 from runner.core.seeds import stream
 from runner.core.stored import stored
-from runner.engine.external_platform import ExternalPlatform
-from runner.engine.external_test import ExternalTest
+from runner.engine.evaluation.testing import means_of
+from runner.engine.external.platform import ExternalPlatform
+from runner.engine.external.testing import ExternalTest
 from runner.engine.hosts.frozen_team import FrozenTeam
 from runner.engine.hosts.protocol import TeamHandle
 from runner.engine.interrupts import deferred_interrupts
 from runner.engine.run import Run
 from runner.engine.setup import Setup
-from runner.engine.testing import means_of
 from runner.flows.train_test import TrainTest, TrainTestParams
 from runner.parallel.watchdog import sign_of_life
 from runner.serving.episodes import FINISHED, STOPPED, Episodes

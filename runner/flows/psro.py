@@ -22,9 +22,9 @@ from runner.core.errors import InputError, ParamError, RunError
 from runner.core.stored import stored
 from runner.core.trees import Array
 from runner.engine.hosts.recipe import Recipe
-from runner.engine.league import League, LeagueParams
-from runner.engine.league_games import LeagueGames
-from runner.engine.players import SCRIPTED
+from runner.engine.pools.league import League, LeagueParams
+from runner.engine.pools.league_games import LeagueGames
+from runner.engine.pools.players import SCRIPTED
 from runner.engine.run import Run
 from runner.engine.setup import Setup
 from runner.parallel import watchdog

@@ -13,12 +13,12 @@ from runner.core.stored import stored
 from runner.core.trees import Array
 from runner.data.episodes import Episodes
 from runner.engine.budget import Cadence
+from runner.engine.evaluation.testing import Results
 from runner.engine.hosts.recipe import Recipe
-from runner.engine.league import League, LeagueParams
-from runner.engine.league_games import LeagueGames
+from runner.engine.pools.league import League, LeagueParams
+from runner.engine.pools.league_games import LeagueGames
 from runner.engine.run import Run
 from runner.engine.setup import Setup
-from runner.engine.testing import Results
 from runner.engine.training import TESTS
 from runner.populations.payoffs import Profile
 from runner.populations.ratings import elo

@@ -14,11 +14,11 @@ from runner.core.errors import InputError, ParamError
 from runner.core.protocols import TestMode
 from runner.core.stored import stored
 from runner.data.episodes import NO_EXTRA_METRICS
+from runner.engine.evaluation.testing import Tester
 from runner.engine.hosts.protocol import TeamHandle
-from runner.engine.matches import Matches, refuse_new_rules
+from runner.engine.pools.matches import Matches, refuse_new_rules
 from runner.engine.run import Run
 from runner.engine.setup import Setup
-from runner.engine.testing import Tester
 from runner.populations.payoffs import Profile
 from runner.populations.ratings import elo
 from runner.reporting.standings import Standings

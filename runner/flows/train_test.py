@@ -12,8 +12,8 @@ from runner.config.ranges import MAX_VARIANTS, Count, Few, Many, NonNegative, Po
 from runner.core.errors import ParamError
 from runner.core.seeds import stream
 from runner.core.stored import stored
-from runner.engine.partner_pools import add_partners
 from runner.engine.platform import Platform
+from runner.engine.pools.partners import add_partners
 from runner.engine.run import Run
 from runner.engine.setup import Setup
 from runner.engine.stages import has_own_budget

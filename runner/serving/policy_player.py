@@ -5,12 +5,12 @@ import logging
 from typing import Any, NamedTuple
 
 from runner.games.external.report import Report
+from runner.inference import policy_episodes
+from runner.inference.policy_episodes import PolicyEpisode
+from runner.inference.raw_observations import AgentRow, Observed
+from runner.inference.standalone import StandalonePolicy
 from runner.serving.refusal import RefusalError
 from runner.serving.values import to_json
-from runner.storage import policy_episodes
-from runner.storage.policy_episodes import PolicyEpisode
-from runner.storage.raw_observations import AgentRow, Observed
-from runner.storage.standalone import StandalonePolicy
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ import pytest
 
 import runner
 from runner.client import EpisodeLostError, RefusedError, TrainingOverError
-from runner.engine import external_test
+from runner.engine.external import testing as external_test
 from tests.fakes.harness import MODEL_BASED, REWARDED, ROOT, custom, eager, refusal, run
 from tests.fakes.simulators import (
     COUNTER,

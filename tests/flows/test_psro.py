@@ -1,6 +1,6 @@
 import pytest
 
-from runner.engine.matches import Matches
+from runner.engine.pools.matches import Matches
 from tests.fakes.harness import custom, eager, killed, options, refusal, resume, run, struck
 
 SMALL = "flow=psro flow.envs=8 flow.oracle_steps=40 flow.match_episodes=8 flow.match_envs=8"

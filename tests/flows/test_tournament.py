@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.engine.matches import Matches
+from runner.engine.pools.matches import Matches
 from tests.fakes.harness import BRIEF, attempt, eager, refusal, resume, run
 
 CONSTANTS = [

@@ -119,7 +119,7 @@ def told(monkeypatch):
     [
         pytest.param("runner.engine.run.write_policy", f"{eager('ippo')} {PACE}", id="policy"),
         pytest.param(
-            "runner.engine.video.VideoRecorder._encode_gif",
+            "runner.engine.evaluation.video.VideoRecorder._encode_gif",
             "team=random flow=evaluate flow.video=true flow.test_episodes=1",
             id="video",
         ),

@@ -59,7 +59,7 @@ class External:
     """Each copy holds the episode of one simulator, or none.
 
     Neither `reset` nor `step` waits. They take in `reports`, which the platform has put there by
-    copy, and every other copy is `waiting`. See `engine/external_platform.py`.
+    copy, and every other copy is `waiting`. See `engine/external/platform.py`.
     """
 
     def __init__(self, copies: int, params: ExternalParams) -> None:

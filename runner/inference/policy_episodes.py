@@ -10,9 +10,9 @@ from runner.core.protocols import Team
 from runner.core.stored import is_built_in_class, stored
 from runner.core.trees import Tree, take, tree_map
 from runner.core.view import View
+from runner.inference.raw_observations import AgentRow
 from runner.populations.mixture import Mixture
 from runner.state.snapshot import PolicyTeam, Snapshot
-from runner.storage.raw_observations import AgentRow
 
 
 @stored("policy_episode", team="team", first="first")

@@ -11,14 +11,14 @@ from runner.config.ranges import Many, MatchSize
 from runner.core.errors import InputError
 from runner.core.stored import stored
 from runner.data.episodes import NO_EXTRA_METRICS, Episodes
+from runner.engine.evaluation.testing import Tester
 from runner.engine.hosts.frozen_team import FrozenTeam
 from runner.engine.hosts.protocol import Host, TeamHandle
 from runner.engine.hosts.recipe import Recipe
-from runner.engine.league_games import LeagueGames
-from runner.engine.matches import Matches
+from runner.engine.pools.league_games import LeagueGames
+from runner.engine.pools.matches import Matches
 from runner.engine.run import Run
 from runner.engine.setup import Setup
-from runner.engine.testing import Tester
 from runner.engine.training import TrainingFlow, TrainingParams
 from runner.state.snapshot import Snapshot
 from runner.storage.pools import Pool

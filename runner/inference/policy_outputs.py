@@ -22,6 +22,7 @@ from runner.core.protocols import Mode
 from runner.core.spaces import Space, rebuild
 from runner.core.trees import Array, Tree
 from runner.core.view import View
+from runner.inference.policy_episodes import joined_memory
 from runner.learn.batch import by_group
 from runner.learn.stored_critic import StoredCritic, needs_state, team_batch, value_unit
 from runner.learn.team import NeuralTeam
@@ -31,7 +32,6 @@ from runner.nets.distribution import MASKED, Action
 from runner.populations.mixture import MIXTURE, Mixture
 from runner.state.snapshot import PolicyTeam
 from runner.storage.policies import StoredPolicy
-from runner.storage.policy_episodes import joined_memory
 
 
 def team_probabilities(teams: Sequence[Any], view: View) -> list[Array]:

@@ -9,7 +9,7 @@ from runner.algorithms.factory import team_factory
 from runner.config.params import Entry
 from runner.core.errors import InputError
 from runner.engine.hosts.recipe import PartnerPool, Recipe
-from runner.engine.players import describe_transfers, find_players
+from runner.engine.pools.players import describe_transfers, find_players
 from runner.engine.setup import Setup
 from runner.storage.policies import policy_origin
 from runner.storage.pools import Pool

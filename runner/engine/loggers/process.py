@@ -1,7 +1,7 @@
 """Runs a logger in a process of its own, for which the run waits only at its end.
 
 There it can neither hold up training, nor touch the terminal, the signal handlers or the random
-generators. `logger_program.py` is the other side.
+generators. `program.py` is the other side.
 """
 
 import logging
@@ -18,13 +18,13 @@ from queue import SimpleQueue
 from typing import IO, Any
 
 from runner.core.shell import resume_command
-from runner.engine.logger_program import Opening, Reply
+from runner.engine.loggers.program import Opening, Reply
 from runner.parallel.watchdog import sign_of_life
 from runner.parallel.watchdog_program import find_process, kill_trees
 from runner.storage.run_folder import RunFolder
 
 OUTPUT_FILE = "logger.log"
-PROGRAM = "from runner.engine.logger_program import main; main()"
+PROGRAM = "from runner.engine.loggers.program import main; main()"
 QUIET_SECONDS = 5.0  # that the run waits for the logger before it says so
 CHECK_SECONDS = 0.02
 

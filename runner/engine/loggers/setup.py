@@ -21,8 +21,8 @@ from runner.core.errors import InputError, TargetMissedError
 from runner.core.logger import Logger
 from runner.core.trees import flattened
 from runner.engine.interrupts import stoppable
-from runner.engine.logger_process import LoggerProcess
-from runner.engine.logger_program import Opening
+from runner.engine.loggers.process import LoggerProcess
+from runner.engine.loggers.program import Opening
 from runner.engine.run import Run
 
 STOP_SECONDS = 10.0  # the most that a run waits for its logger after a stop signal

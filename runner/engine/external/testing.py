@@ -7,7 +7,7 @@ import numpy as np
 
 from runner.core.clock import Clock
 from runner.core.trees import Array, Tree, some, take, tree_map
-from runner.engine.external_platform import ExternalPlatform
+from runner.engine.external.platform import ExternalPlatform
 from runner.engine.hosts.protocol import TeamHandle
 from runner.serving.inbox import Request
 

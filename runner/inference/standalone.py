@@ -16,19 +16,19 @@ from runner.core.spec import Spec
 from runner.core.stored import stored
 from runner.core.view import View
 from runner.games.adapters.agent_column import MASK
-from runner.populations.mixture import flatten_mixture
-from runner.state.snapshot import Snapshot
-from runner.storage import policy_episodes
-from runner.storage.key_order import with_key_order
-from runner.storage.policies import StoredPolicy, find_policy
-from runner.storage.policy_episodes import PolicyEpisode
-from runner.storage.policy_outputs import Values, team_probabilities
-from runner.storage.raw_observations import (
+from runner.inference import policy_episodes
+from runner.inference.policy_episodes import PolicyEpisode
+from runner.inference.policy_outputs import Values, team_probabilities
+from runner.inference.raw_observations import (
     ObservationError,
     ObservationReader,
     Observed,
     read_states,
 )
+from runner.populations.mixture import flatten_mixture
+from runner.state.snapshot import Snapshot
+from runner.storage.key_order import with_key_order
+from runner.storage.policies import StoredPolicy, find_policy
 
 Episodes = Sequence[PolicyEpisode] | None
 

@@ -1,4 +1,4 @@
-"""The logger's own process. `logger_process.py` is the run's side of it.
+"""The logger's own process. `process.py` is the run's side of it.
 
 It reads pickled calls from its input, and writes pickled replies to its output. If the run is
 killed, the input ends, and the logger is still finished in order, so that it loses no point.

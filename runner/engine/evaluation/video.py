@@ -11,12 +11,12 @@ from runner.core.errors import InputError
 from runner.core.trees import Array, Tree
 from runner.core.view import Outcome, View
 from runner.data.episodes import NO_EXTRA_METRICS
+from runner.engine.evaluation.testing import Tester
 from runner.engine.hosts.global_generators import GlobalGenerators
 from runner.engine.hosts.protocol import TeamHandle
 from runner.engine.platform import innermost
 from runner.engine.run import Run
 from runner.engine.setup import Setup
-from runner.engine.testing import Tester
 from runner.games.builtin.canvas import text_frame
 from runner.parallel.watchdog import patience
 

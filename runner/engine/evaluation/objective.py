@@ -28,10 +28,10 @@ from runner.data.episodes import (
     InfoMetric,
     agent_return_tag,
 )
+from runner.engine.evaluation.testing import Results
 from runner.engine.hosts.protocol import TeamHandle
 from runner.engine.run import Run
 from runner.engine.setup import Setup
-from runner.engine.testing import Results
 from runner.populations.exploitability import BestResponseValues
 
 NASH_CONV = "nash_conv"

@@ -13,11 +13,11 @@ from runner.config.changes import changed_by
 from runner.core.clock import Clock
 from runner.core.errors import InputError
 from runner.data.episodes import TEST_ON, ExtraMetrics
+from runner.engine.evaluation.objective import EXACT_METRICS, FlowParams, metric_names
+from runner.engine.evaluation.testing import Results, Tester, means_of
 from runner.engine.hosts.frozen_team import FrozenTeam
 from runner.engine.hosts.protocol import TeamHandle
-from runner.engine.objective import EXACT_METRICS, FlowParams, metric_names
 from runner.engine.setup import Setup
-from runner.engine.testing import Results, Tester, means_of
 from runner.state.snapshot import Snapshot
 
 

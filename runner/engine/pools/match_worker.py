@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from runner.core.clock import Clock
 from runner.core.trees import Array
 from runner.data.episodes import ExtraMetrics, RunningMeans
+from runner.engine.evaluation.testing import Tester
 from runner.engine.experience import ExperienceRecord
 from runner.engine.hosts.frozen_team import FrozenTeam
 from runner.engine.hosts.global_generators import GlobalGenerators
 from runner.engine.hosts.inline import InlineHost
 from runner.engine.hosts.recipe import Recipe
-from runner.engine.league_games import LeagueGames
+from runner.engine.pools.league_games import LeagueGames
 from runner.engine.setup import Setup
-from runner.engine.testing import Tester
 from runner.parallel.torch_setup import set_up
 from runner.state.snapshot import Snapshot
 from runner.storage.pools import Pool

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from runner.cli import report
-from runner.engine.logger_setup import group_name
+from runner.engine.loggers.setup import group_name
 from runner.storage.logger_record import LoggerRecord
 from tests.fakes.actors import run_actors_locally
 from tests.fakes.commands import until
@@ -97,7 +97,7 @@ def test_a_fault_gives_one_warning_and_a_resume_sends_the_rest(fault):
     if fault in ("hangs", "lags"):
         line += " logger.timeout=2"
     if fault == "hangs":  # the run outlasts the time-out
-        line += " flow.callbacks=[tests.engine.test_loggers:AwaitsTheTimeOut]"
+        line += " flow.callbacks=[tests.engine.loggers.test_loggers:AwaitsTheTimeOut]"
     result = run(line)
     assert (result.summary["status"], result.err.count("\n")) == ("finished", 1)
     assert FAULTS[fault] in result.err

@@ -3,7 +3,7 @@ import pytest
 from gymnasium import spaces
 
 import runner
-from runner.storage.raw_observations import ObservationError, ObservationReader
+from runner.inference.raw_observations import ObservationError, ObservationReader
 
 POINT = spaces.Box(-1, 1, (2,))
 PARTS = spaces.Dict(agent=POINT, target=spaces.Discrete(3))

@@ -9,12 +9,12 @@ from runner.config.params import Entry
 from runner.core.clock import Clock
 from runner.core.errors import InputError
 from runner.core.stored import stored
+from runner.engine.evaluation.testing import Tester
 from runner.engine.interrupts import deferred_interrupts
-from runner.engine.match_worker import play, start_match_workers
-from runner.engine.players import describe_transfers, find_players
+from runner.engine.pools.match_worker import play, start_match_workers
+from runner.engine.pools.players import describe_transfers, find_players
 from runner.engine.run import Run
 from runner.engine.setup import Setup
-from runner.engine.testing import Tester
 from runner.populations.payoffs import Match, Payoffs, Profile
 from runner.reporting.tables import margin, write_csv
 from runner.state.snapshot import Snapshot

@@ -1,0 +1,1 @@
+"""The platform and the tests of `env=external`, whose episodes outside simulators play."""

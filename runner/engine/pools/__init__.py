@@ -1,0 +1,1 @@
+"""Play with pools of frozen policies: listed players, matches, leagues and partners."""

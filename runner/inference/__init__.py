@@ -1,0 +1,1 @@
+"""`runner.load_policy`: a stored policy that plays from raw observations, outside any run."""
