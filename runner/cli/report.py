@@ -140,9 +140,10 @@ def _report(arguments: argparse.Namespace) -> None:
 
 def read_study(arguments: argparse.Namespace) -> "Study":
     """Find, group, name and score the runs, as the flags ask."""
-    from runner.comparison.groups import group_runs, score_groups
+    from runner.comparison.groups import group_runs
     from runner.comparison.labels import relabel
     from runner.comparison.runs import find_runs
+    from runner.comparison.scoring import score_groups
     from runner.comparison.study import Options, Study
 
     runs = find_runs(arguments.folders)

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from runner.comparison.groups import Group, scored_teams
+from runner.comparison.groups import Group
 from runner.comparison.metrics import Tag, choices, find_tag, is_test
 from runner.comparison.runs import StoredRun
+from runner.comparison.scoring import scored_teams
 from runner.comparison.statistics import Estimate, student
 from runner.core.errors import InputError
 from runner.core.trees import Array

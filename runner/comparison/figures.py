@@ -16,6 +16,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from runner.comparison.curves import Curve
+from runner.comparison.groups import group_by
 from runner.comparison.statistics import Estimate
 from runner.comparison.study import AGGREGATES, MAX_TASKS, Study
 from runner.comparison.styles import (
@@ -96,9 +97,7 @@ def _saved(figure: Figure) -> dict[str, bytes]:
 
 def draw_curves(study: Study, curves: Sequence[Curve]) -> Figure:
     """A panel for each task. Its axes hold every line and band whole."""
-    tasks: dict[str, list[Curve]] = {}
-    for curve in curves:
-        tasks.setdefault(curve.group.task, []).append(curve)
+    tasks = group_by(lambda curve: curve.group.task, curves)
     tasks = {task: study.shown(tasks[task]) for task in list(tasks)[:MAX_TASKS]}
 
     width = study.options.width
@@ -236,7 +235,7 @@ def _draw_improvement(study: Study) -> Figure:
 
 
 def _bar_labels(study: Study, width: float) -> tuple[dict[str, str], bool]:
-    """What stands beside each method's bars, and whether that is a number for want of room."""
+    """The label of each method's bars, and whether those are numbers, as the names are long."""
     labels = {method: _label(study, method, width) for method in study.top_methods}
     if all(label.count("\n") < MAX_LINES_BESIDE_BAR for label in labels.values()):
         return labels, False

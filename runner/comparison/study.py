@@ -11,10 +11,11 @@ import numpy as np
 from runner.comparison import statistics
 from runner.comparison.curves import Curve, metric_curves, score_curves
 from runner.comparison.differences import differences
-from runner.comparison.groups import STEP_TOLERANCE, Group, natural_order
+from runner.comparison.groups import Group, group_by, natural_order
 from runner.comparison.labels import position
 from runner.comparison.runs import StoredRun
 from runner.comparison.score_table import ScoreTable, score_table
+from runner.comparison.scoring import STEP_TOLERANCE
 from runner.comparison.statistics import Estimate, bootstrap
 from runner.core.trees import Array
 from runner.reporting.fonts import Fonts
@@ -67,9 +68,7 @@ class Study:
         self.options = options
         self.methods = self._in_order(sorted({group.method for group in groups}, key=natural_order))
         self.scored = [group for group in groups if len(group.scores)]
-        self.tasks: dict[str, list[Group]] = {}
-        for group in self.scored:
-            self.tasks.setdefault(group.task, []).append(group)
+        self.tasks = group_by(lambda group: group.task, self.scored)
 
         self.score_curves = score_curves(self.tasks, options.x_axis)
         self.metric_curves = {}
@@ -106,7 +105,7 @@ class Study:
         return list(unique.values())
 
     def shown(self, curves: Sequence[Curve]) -> list[Curve]:
-        """Those of one task's curves that a panel has room for: of the best methods."""
+        """Of one task's curves, those of the best `MAX_METHODS` methods."""
         best_first = sorted(curves, key=lambda curve: -curve.group.sign * curve.group.scores.mean())
         groups = {curve.group for curve in best_first[:MAX_METHODS]}
         return [curve for curve in curves if curve.group in groups]

@@ -1,6 +1,7 @@
 """The look of a report's figures: their type, each method's line, and names that fit a width."""
 
 import unicodedata
+from bisect import bisect_right
 from typing import Any
 
 from matplotlib.font_manager import FontProperties
@@ -92,13 +93,8 @@ def _line_end(text: str, width: float) -> int:
         if too_long >= len(text):
             return len(text)
         too_long *= 2
-    fitting = too_long // 2
-    while too_long - fitting > 1:
-        middle = (fitting + too_long) // 2
-        if text_width(text[:middle]) <= width:
-            fitting = middle
-        else:
-            too_long = middle
+    lengths = range(1, too_long)
+    fitting = bisect_right(lengths, width, key=lambda length: text_width(text[:length]))
     if (space := text.rfind(" ", 0, fitting + 1)) > 0:
         return space
     if (punctuation := max(text.rfind(mark, 0, fitting) for mark in "=:,/_-")) > 0:

@@ -21,19 +21,19 @@ from runner.config.sections import section
 from runner.core.errors import InputError, RunnerError, WriteError, exit_as_error
 from runner.core.protocols import Event
 from runner.core.shell import resume_command
-from runner.core.spec import Spec
 from runner.engine.hosts.protocol import TeamHandle
+from runner.engine.introduction import introduce
 from runner.engine.loggers.setup import LoggerSetup
 from runner.engine.machine import Machine
-from runner.engine.pools.partners import describe_partners, write_partners
+from runner.engine.pools.partners import write_partners
 from runner.engine.run import Run
 from runner.engine.setup import Setup
 from runner.engine.unused_keys import unused_key_warnings
 from runner.parallel.torch_setup import set_up
 from runner.reporting.held_log import holding_log
 from runner.reporting.summaries import preamble
-from runner.state.snapshot import Snapshot
-from runner.storage.policies import game_name, write_policy
+from runner.reporting.terminal import showing_warnings
+from runner.storage.policies import write_policy
 from runner.storage.run_folder import RunFolder
 
 TRAIN_TEST = "runner.flows.train_test->train_test"
@@ -128,6 +128,10 @@ class Experiment:
         """Whether any team takes its algorithm from the option `team`."""
         return "team" in self._used_sections
 
+    @property
+    def _can_resume(self) -> bool:
+        return hasattr(self.flow, "after_restore")
+
     def close(self) -> None:
         self.setup.close()
 
@@ -151,7 +155,7 @@ class Experiment:
 
         With `anew`, a flow that has no checkpoints begins again.
         """
-        if not (anew or hasattr(self.flow, "after_restore")):
+        if not (anew or self._can_resume):
             raise InputError(f"resume={folder.shown}: its flow has no checkpoints. Run it anew.")
         return self._run(folder, changed)
 
@@ -182,15 +186,15 @@ class Experiment:
             if self.composition.in_sweep:  # which says how to resume all its jobs
                 raise write_error from None
             resume = f"run {resume_command(folder.shown)}"
-            can_resume = hasattr(self.flow, "after_restore")
-            raise write_error.then(resume if can_resume else "run it again.") from None
+            raise write_error.then(resume if self._can_resume else "run it again.") from None
 
     def _run_flow(self, folder: RunFolder, changed: Sequence[str] | None) -> float | None:
         hosts = self.flow.hosts
         run = Run(folder, hosts, self.origin, self.machine.seed)
         early_log = self._early_log
-        with closing(run.curves), folder.logging(early_log), run.terminal.warning(early_log):
-            self._introduce(run)
+        with closing(run.curves), folder.logging(early_log), showing_warnings(early_log):
+            introduce(run, self.setup)
+            self._warn_of_unused_settings()
             if changed is not None:
                 self._restore(run, changed)
             config = folder.config_file.path.read_text("utf-8")
@@ -199,7 +203,7 @@ class Experiment:
             run.summarize("running")
             if changed is not None:
                 run.recall_metrics()
-            with self.logger.attached(run, can_resume=hasattr(self.flow, "after_restore")):
+            with self.logger.attached(run, self._can_resume):
                 return self._play_and_conclude(run)
 
     def _play_and_conclude(self, run: Run) -> float | None:
@@ -226,84 +230,13 @@ class Experiment:
         for name, host in self.flow.hosts.items():
             host.notify(Event("end", run.clock, run.test_results.get(name, {})))
 
-    def _introduce(self, run: Run) -> None:
-        """Print the run's first lines, with warnings about settings that look like mistakes."""
-        hosts = self.flow.hosts
-        run.terminal.introduce(
-            {name: (host.spec, host.traits.label) for name, host in hosts.items()}
-        )
-        if self.origin["tuned"] and hosts:  # none apply to the players of a tournament
-            run.terminal.say(f"Tuned settings: {', '.join(self.origin['tuned'])}")
-        for name, host in hosts.items():
-            if host.traits.inputs:
-                run.terminal.say(f"Inputs of {name}: {host.traits.inputs}")
-            if host.traits.kernels:
-                run.terminal.say(f"Kernels of {name}: {host.traits.kernels}")
-        self._warn_of_unused_settings()
-        self._warn_of_missing_masks()
-        self._note_other_games(run)
-        for line in self.setup.listed_transfers:
-            run.terminal.say(line)
-        for name, host in hosts.items():
-            for line in host.recipe.describe_loaded():
-                run.terminal.say(line)
-            if host.recipe.loaded is not None:
-                _warn_of_reordered_agents(name, host.recipe.loaded, host.spec)
-            if host.recipe.partners is not None:
-                run.terminal.say(describe_partners(host.recipe))
-            if method := host.traits.misnamed_learn:
-                log.warning(
-                    "Team %s has no method learn, and its %s is never called.", name, method
-                )
-            if host.traits.learns and not host.traits.has_weights:
-                log.warning("Team %s has no method weights, so it will not be stored.", name)
-
-    def _note_other_games(self, run: Run) -> None:
-        """Equal spaces need not mean the same in another game, and only the user can tell."""
-        loaded = [recipe.loaded for recipe in self.setup.recipes.values() if recipe.loaded]
-        policies = reversed([*loaded, *self.setup.listed_policies])
-        sources = {policy.game: policy.source for policy in policies if policy.weights}
-        this_game = game_name(self.origin)
-        for game, source in sources.items():
-            if game and this_game and game != this_game:
-                run.terminal.say(
-                    f"{source} is from another game ({game}). It takes this one's observations "
-                    "and actions to mean the same."
-                )
-
-    def _warn_of_missing_masks(self) -> None:
-        loaded = [recipe.loaded for recipe in self.setup.recipes.values() if recipe.loaded]
-        policies = [*loaded, *self.setup.listed_policies]
-        sources = list(dict.fromkeys(policy.source for policy in policies if policy.masked_agents))
-        if sources and not self.setup.gives_masks():
-            log.warning(
-                "%s was trained with action masks%s, but this game gives none, so it may pick "
-                "illegal actions. Set the game up as it was in training.",
-                sources[0],
-                f", like {len(sources) - 1} more of the loaded policies" if sources[1:] else "",
-            )
-
     def _warn_of_unused_settings(self) -> None:
         if self.config["flow"].get("workers") and not self.setup.is_outside_game:
             log.warning("flow.workers has no effect: a batched game runs in the main process.")
         if self.machine.cluster and self.setup.cluster is None and not self.composition.launched:
             log.warning("cluster has no effect without flow.actors, a team's host=ray or a sweep.")
         for override in self.composition.typed:
-            if override.lstrip("+").startswith("team.") and "team" not in self._used_sections:
+            if override.lstrip("+").startswith("team.") and not self.uses_default_team:
                 log.warning("%s has no effect: every team has an algorithm of its own.", override)
         for line in self.unused_key_warnings:
             log.warning("%s", line, extra={"shown": self.composition.in_sweep})
-
-
-def _warn_of_reordered_agents(team: str, loaded: Snapshot, spec: Spec) -> None:
-    stored_order = [group["agents"] for group in loaded.groups]
-    current_order = [group["agents"] for group in spec.describe()]
-    if stored_order == current_order:
-        return
-    if list(map(sorted, stored_order)) == list(map(sorted, current_order)):
-        log.warning(
-            "Team %s was stored with its agents in the order %s. A policy goes by position, not "
-            "by id, so they have swapped roles.",
-            team,
-            stored_order,
-        )

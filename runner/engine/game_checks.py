@@ -54,7 +54,10 @@ class OutcomeChecker:
             self._watch_rounding(view, live)
 
     def _watch_rounding(self, view: View, live: Array) -> None:
-        """Show the watches one copy's view for one agent of each group, and its state."""
+        """Check a sample for values that a space would round: one copy's state and observations.
+
+        Of each group it takes one agent at a time.
+        """
         if any(watch.has_warned for watch in self._watches.values()):
             return
         turn = self._sampler.calls

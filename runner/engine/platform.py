@@ -63,6 +63,7 @@ class Platform:
         test: bool = False,
         timeout: float | None = None,
         recorder: Callable[[Mapping[str, Move], Array], None] | None = None,
+        aligned: bool = False,
     ) -> None:
         self.recorder = recorder
         self._needs_state = bool(recorder) or any(
@@ -92,7 +93,7 @@ class Platform:
         )
         self.live = np.ones(copies, bool)
         self.parked = np.zeros(copies, bool)
-        self.aligned = False
+        self.aligned = aligned
         self.stopwatch = Stopwatch()
         self._blank_actions = [
             group.actions.blank(copies, len(group.agents)) for group in game.spec.groups
@@ -158,6 +159,7 @@ class Platform:
         self._records = {}
 
     def _whole(self, episodes: Episodes) -> Episodes:
+        """The episodes without those that `end_after_next_tick` has cut short."""
         metrics = next(iter(episodes.metrics.values()))
         is_whole = ~metrics["cut_rate"] | (metrics["length"] == self.options.max_steps)
         return take(episodes, is_whole)

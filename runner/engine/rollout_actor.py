@@ -14,9 +14,9 @@ from runner.data.fragments import Collector, PackedDecisions
 from runner.engine.experience import ExperienceRecord
 from runner.engine.hosts.global_generators import GlobalGenerators
 from runner.engine.hosts.inline import InlineHost
+from runner.engine.params import TrainingParams
 from runner.engine.platform import Platform
 from runner.engine.setup import Setup
-from runner.engine.training import TrainingParams
 from runner.parallel.torch_setup import set_up
 from runner.state.capture import capture
 from runner.state.restore import restore
@@ -92,9 +92,14 @@ class RolloutActor:
         game = setup.open_game(self.copies, self.rng)
         extra_metrics = params.extra_metrics(setup.spec)
         self.platform = Platform(
-            game, self.copies, setup.options, self.teams, extra_metrics, timeout=params.timeout
+            game,
+            self.copies,
+            setup.options,
+            self.teams,
+            extra_metrics,
+            timeout=params.timeout,
+            aligned=params.align_episodes,
         )
-        self.platform.aligned = params.align_episodes
         self.platform.keep_records(self.experience)
 
     def collect(self, ticks: int, clock: Clock, published: Mapping[str, Any]) -> Fragment:

@@ -11,7 +11,8 @@ from runner.core.files import atomic_write
 from runner.core.protocols import Event
 from runner.core.spec import Spec
 from runner.core.stored import stored
-from runner.engine.evaluation.testing import Results, by_game
+from runner.data.episodes import TEST_ON
+from runner.engine.evaluation.testing import Results
 from runner.engine.hosts.global_generators import GlobalGenerators
 from runner.engine.hosts.protocol import TeamHandle
 from runner.engine.loggers.process import LoggerProcess
@@ -58,9 +59,9 @@ class Run:
         self.hosts = hosts
         self.origin = origin
         self.curves = Curves(folder.path)
-        self.terminal = Terminal()
         self.logger: LoggerProcess | None = None
         self.metrics: dict[str, float] = {}  # the latest value of each curve, by tag
+        self.terminal = Terminal(self.metrics)
         self.global_generators = GlobalGenerators(seed, "train")  # the game's and the callbacks'
         self.clock = Clock()
         self.stopwatch = Stopwatch()  # of collecting and learning
@@ -84,7 +85,6 @@ class Run:
         seconds = self.seconds
         self.curves.add(self.clock, seconds, metrics)
         self.metrics |= metrics
-        self.terminal.metrics |= metrics
         if self.logger and metrics:
             point = {"episodes": self.clock.episodes, "seconds": round(seconds, 3), **metrics}
             self.logger.log(self.clock.steps, {tag: float(value) for tag, value in point.items()})
@@ -94,7 +94,7 @@ class Run:
         steps = self.clock.steps
         with atomic_write(self.folder.video(steps)) as file:
             file.write(gif)
-        self.curves.show(steps, video("test/video", gif, width, height))
+        self.curves.add_summary(steps, video("test/video", gif, width, height))
         if self.logger:
             self.logger.video(steps, self.folder.video(steps))
 
@@ -174,7 +174,7 @@ class Run:
         }
         if self.objective and self.objective["last"] is not None:
             final["final/objective"] = self.objective["last"]
-        self.curves.show(self.clock.steps, scalars(final))
+        self.curves.add_summary(self.clock.steps, scalars(final))
         plot_curves(self.folder.path)
 
     def summarize(self, status: str) -> dict[str, Any]:
@@ -184,7 +184,7 @@ class Run:
                 "algorithm": anchored(host.recipe.options.algorithm),
                 "agents": [str(agent) for agent in host.spec.agents],
                 "weights_sha256": self.weight_hashes.get(name),
-                **by_game(self.test_results.get(name, UNTESTED)),
+                **_by_game(self.test_results.get(name, UNTESTED)),
             }
             for name, host in self.hosts.items()
         }
@@ -202,3 +202,15 @@ class Run:
         }
         self.folder.write_summary(summary)
         return summary
+
+
+def _by_game(means: Mapping[str, Any]) -> dict[str, Any]:
+    """A team's results as the summary has them: under `test`, and under `test_on` by name."""
+    entries: dict[str, Any] = {"test": {}}
+    for metric, mean in means.items():
+        if metric.startswith(f"{TEST_ON}/"):
+            _, game, metric = metric.split("/", 2)
+            entries.setdefault(TEST_ON, {}).setdefault(game, {})[metric] = mean
+        else:
+            entries["test"][metric] = mean
+    return entries

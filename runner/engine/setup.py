@@ -111,7 +111,7 @@ class Setup:
         for name, keys in changes.items():
             is_replaced = name != "env" and "algorithm" in keys
             config[name] = changed({} if is_replaced else config.get(name) or {}, keys)
-        variant = object.__new__(Setup)
+        variant = object.__new__(Setup)  # `copy.copy` would go through `__getstate__`
         vars(variant).update(vars(self))
         team_specs = variant._read_game(config)
         if list(team_specs) != list(self.recipes):
@@ -297,10 +297,12 @@ class Setup:
         self, snapshots: Mapping[str, Snapshot | None]
     ) -> BestResponseValues | None:
         """Exact returns and best responses, if the game and these policies allow them."""
-        if any(recipe.partners for recipe in self.recipes.values()):
+        if self.exploitability is None:
             return None
+        if any(recipe.partners for recipe in self.recipes.values()):
+            return None  # it would evaluate a learner beside itself
         with GlobalGenerators(self.seed, "test"), patience():
-            return None if self.exploitability is None else self.exploitability(snapshots)
+            return self.exploitability(snapshots)
 
     def recorder(self, copies: int) -> Recorder:
         return Recorder({name: recipe.spec for name, recipe in self.recipes.items()}, copies)

@@ -12,9 +12,9 @@ from runner.config.ranges import Count, Positive
 from runner.core.errors import InputError, suggest
 from runner.engine.budget import Budget
 from runner.engine.hosts.recipe import SAVED
+from runner.engine.params import TrainingParams
 from runner.engine.pools.players import SCRIPTED, as_mapping
 from runner.engine.setup import Setup
-from runner.engine.training import TrainingParams
 
 UNITS = "steps", "episodes", "seconds"
 

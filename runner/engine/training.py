@@ -6,7 +6,7 @@ game, sets `platforms`, and defines `_advance`:
 
     # `rng` comes after `platform`, because restoring a game may draw from it.
     @stored("take_turns", platform="platform", rng="rng", turn="turn")
-    class TakeTurns(Training[TrainingParams]):
+    class TakeTurns(TrainingFlow[TrainingParams]):
         def __init__(self, setup: Setup, params: TrainingParams) -> None:
             self.teams = setup.start_teams(params.envs, params.timeout)
             super().__init__(setup, params, self.teams, metric="return")
@@ -34,20 +34,16 @@ extend `run`, `after_restore` and `conclude`. `flows/train_test.py` is the simpl
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
-from runner.config.needs import Need, Needs
 from runner.config.params import schedules_in
-from runner.config.ranges import Count, NonNegativeInt, TestSize
 from runner.core.clock import Clock
-from runner.core.errors import ParamError
 from runner.core.stored import stored
 from runner.core.trees import count
 from runner.data.episodes import Episodes, RunningMeans
 from runner.engine.budget import Budget, Cadence
 from runner.engine.diagnosis import no_update, poor_experience
-from runner.engine.evaluation.objective import FlowParams, Objective
+from runner.engine.evaluation.objective import Objective
 from runner.engine.evaluation.other_games import OtherGames
 from runner.engine.evaluation.testing import Results, Tester, means_of
 from runner.engine.evaluation.video import VideoRecorder
@@ -55,6 +51,7 @@ from runner.engine.experience import ExperienceRecord
 from runner.engine.hosts.frozen_team import FrozenTeam
 from runner.engine.hosts.protocol import Host, TeamHandle
 from runner.engine.interrupts import deferred_interrupts
+from runner.engine.params import TrainingParams
 from runner.engine.platform import Platform
 from runner.engine.run import Run
 from runner.engine.setup import Setup
@@ -67,73 +64,7 @@ AUTO_CHECKPOINTS = 10
 # The final test of the best policies has this many times the usual episodes (Gorsane et al. 2022).
 AUTO_BEST = 10
 
-TESTS = "tests: a flow.test_episodes above 0"  # what some keys need
-
 log = logging.getLogger(__name__)
-
-
-def _may_have_replay(host: TeamHandle) -> bool:
-    """A team that learns from rollouts has none."""
-    return host.traits.learns and not host.traits.rollout
-
-
-@dataclass(frozen=True)
-class TrainingParams(FlowParams, Budget):
-    """The keys of conf/base/training.yaml. A flow with more keys subclasses this."""
-
-    unit: Literal["steps", "episodes"]
-    align_episodes: bool
-    train_after: NonNegativeInt
-    train_every: Count
-    test_after: NonNegativeInt
-    test_every: NonNegativeInt | Literal["auto"] | None
-    test_episodes: TestSize
-    best_episodes: TestSize | Literal["auto"]
-    log_every: Count | Literal["auto"]
-    checkpoint_every: NonNegativeInt | Literal["auto"] | None
-    checkpoint_keep: Count
-    checkpoint_replay: bool
-    horizon: Literal["first", "current"]
-
-    NEEDS: ClassVar[Needs] = (
-        Need(
-            "test_after test_every best_episodes objective direction",
-            TESTS,
-            lambda params, _: params.test_episodes,
-        ),
-        Need(
-            "train_after train_every",
-            "a team that learns",
-            lambda _, flow: any(host.traits.learns for host in flow.hosts.values()),
-        ),
-        Need(
-            "checkpoint_replay",
-            "a team with a replay buffer",
-            lambda _, flow: any(map(_may_have_replay, flow.hosts.values())),
-        ),
-    )
-
-    def __post_init__(self) -> None:
-        FlowParams.__post_init__(self)
-        self.check_budget()
-        needs_tests = {
-            "target": self.target is not None,
-            "callbacks": self.callbacks,
-            "video": self.video,
-            "test_on": self.test_on,
-        }
-        for name, is_set in needs_tests.items():
-            if is_set and not self.test_episodes:
-                raise ParamError(name, "is of no use without tests. Raise flow.test_episodes")
-
-    def check_budget(self) -> None:
-        if not (self.steps or self.episodes or self.seconds):
-            raise ParamError("steps", "leaves no budget. Set it, flow.episodes or flow.seconds")
-
-    @property
-    def goal(self) -> tuple[float | None, ...]:
-        """The settings that end the run. If a resume changes them, an ended run may continue."""
-        return self.steps, self.episodes, self.seconds, self.target
 
 
 P = TypeVar("P", bound=TrainingParams)
@@ -195,10 +126,11 @@ class TrainingFlow(ABC, Generic[P]):
         self.diagnoses: dict[str, list[str]] = {}  # by team: why it may have learned nothing
 
     def _open_tests(self, setup: Setup) -> None:
-        """Test and film in this game from now on."""
+        """Play the tests and record the videos in this game from now on."""
         params, hosts = self.params, self.hosts
-        for earlier in filter(None, [self.tester, self.video_recorder]):
-            setup.release(earlier.game)
+        for earlier in (self.tester, self.video_recorder):
+            if earlier is not None:
+                setup.release(earlier.game)
         if params.test_episodes:
             self.tester = Tester(
                 setup,
@@ -393,17 +325,25 @@ class TrainingFlow(ABC, Generic[P]):
         episodes = self.params.best_episodes
         if episodes == "auto":
             episodes = AUTO_BEST * self.params.test_episodes
-        paths = {team: run.folder.policy(team, "best") for team in self.hosts}
-        if self.tester is None or not episodes or not all(path.exists() for path in paths.values()):
+        if self.tester is None or not episodes:
             return
-        best_teams = {}
-        for team, path in paths.items():
-            snapshot = read_policy(path, str(path)).snapshot
-            best_teams[team] = FrozenTeam.of(self.hosts[team].recipe, snapshot)
+        best_teams = self._best_teams(run)
+        if best_teams is None:
+            return
         metrics = self.tester.metrics(best_teams, run.clock, new_episodes=episodes)
         run.curves.add_episodes(run.clock.steps, "best", metrics)
         results = run.summary_extras["best_test"] = means_of(metrics)
         self.other_games.add_results(results, best_teams, run.clock, new_episodes=episodes)
+
+    def _best_teams(self, run: Run) -> dict[str, TeamHandle] | None:
+        """The teams with their stored best policies. None unless each has one."""
+        teams: dict[str, TeamHandle] = {}
+        for team, host in self.hosts.items():
+            path = run.folder.policy(team, "best")
+            if not path.exists():
+                return None
+            teams[team] = FrozenTeam.of(host.recipe, read_policy(path, str(path)).snapshot)
+        return teams
 
     def _note_initial_weights(self) -> None:
         """A user's `learn` need not report its updates, but the weights show them."""

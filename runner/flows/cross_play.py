@@ -1,32 +1,26 @@
 """Cross-play: one team is made up of the agents of two frozen players, for every ordered pair."""
 
 import logging
-import math
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from runner.config.params import Entry
-from runner.config.ranges import FewOrZero, Many, MatchSize, Positive
 from runner.config.teams import matches_pattern
 from runner.core.clock import Clock
 from runner.core.errors import InputError, ParamError, suggest
-from runner.core.protocols import TestMode
 from runner.core.spec import Spec
 from runner.core.stored import stored
-from runner.data.episodes import NO_EXTRA_METRICS
-from runner.engine.evaluation.testing import Tester
 from runner.engine.hosts.frozen_team import FrozenTeam
 from runner.engine.hosts.partners import check_separable
-from runner.engine.hosts.protocol import TeamHandle
 from runner.engine.hosts.recipe import PartnerPool, Recipe
-from runner.engine.pools.matches import Matches, refuse_new_rules
+from runner.engine.pools.match_flow import MatchFlow, MatchFlowParams
+from runner.engine.pools.matches import Matches
 from runner.engine.run import Run
 from runner.engine.setup import Setup
-from runner.populations.cross_play import Gap, cross_play_gap
+from runner.populations.cross_play import MIN_PLAYERS_FOR_INTERVAL, Gap, cross_play_gap
 from runner.populations.payoffs import Match, Profile
 from runner.reporting.pair_table import PairTable
-from runner.reporting.tables import format_number, margin
+from runner.reporting.tables import format_number
 from runner.storage.pools import Pool
 
 MAX_NAMED_AGENTS = 2  # on an axis of the heat map
@@ -35,17 +29,11 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class CrossPlayParams:
+class CrossPlayParams(MatchFlowParams):
     """The keys of conf/flow/cross_play.yaml."""
 
-    players: tuple[Entry, ...]
     team: str | None
     row_agents: tuple[str, ...] | None
-    test_episodes: MatchSize
-    test_mode: TestMode
-    envs: Many
-    workers: FewOrZero
-    timeout: Positive | None
 
 
 class MixedMatches(Matches):
@@ -55,11 +43,14 @@ class MixedMatches(Matches):
         self,
         setup: Setup,
         pool: Pool,
-        tester: Tester,
+        params: CrossPlayParams,
         row_seats: tuple[int, ...],
         other_teams: dict[str, FrozenTeam],
     ) -> None:
-        super().__init__(setup, {pool.team: pool}, tester)
+        pools = {pool.team: pool}
+        super().__init__(
+            setup, pools, params.test_episodes, params.envs, params.workers, params.timeout
+        )
         self.pool = pool
         self.row_seats = row_seats
         self.other_teams = other_teams
@@ -90,11 +81,12 @@ class MixedMatches(Matches):
 
 
 @stored("cross_play", matches="matches", rules="rules")
-class CrossPlay:
+class CrossPlay(MatchFlow):
     """Plays a match for each ordered pair of the players, and reports the cross-play gap."""
 
+    name = "cross-play"
+
     def __init__(self, setup: Setup, params: CrossPlayParams) -> None:
-        self.hosts: dict[str, TeamHandle] = {}
         self.recipe = recipe = _mixed_recipe(setup, params.team)
         self.row_seats = _row_seats(recipe.spec, params.row_agents)
         self.other_teams = {
@@ -102,21 +94,10 @@ class CrossPlay:
             for name, other in setup.recipes.items()
             if name != recipe.name
         }
-        tester = Tester(
-            setup,
-            hosts={},
-            episodes=params.test_episodes,
-            copies=params.envs,
-            extra_metrics=NO_EXTRA_METRICS,
-            workers=params.workers,
-            timeout=params.timeout,
-        )
         self.pool = Pool(recipe.name, params.test_mode, setup.resumed)
-        self.matches = MixedMatches(setup, self.pool, tester, self.row_seats, self.other_teams)
-        self.matches.add_players(params.players, "flow.players")
+        matches = MixedMatches(setup, self.pool, params, self.row_seats, self.other_teams)
+        super().__init__(matches, params)
         self._check_players()
-        self._configured_rules = params.test_episodes, params.test_mode
-        self.rules = self._configured_rules  # a resume restores those that it began with
 
     def _check_players(self) -> None:
         if len(self.pool) < 2:
@@ -133,29 +114,25 @@ class CrossPlay:
             if member.weights and twin != name:
                 log.warning("%s has the weights of %s, so the two are no strangers.", name, twin)
 
-    def after_restore(self, run: Run) -> None:
-        refuse_new_rules(self.rules, self._configured_rules, "cross-play")
-
     def run(self, run: Run) -> None:
         self._introduce(run)
         profiles = list(product(range(len(self.pool)), repeat=2))
-        self.matches.play_all(profiles, run, flow=self)
+        self._play_all(profiles, run)
         pairs = self._pair_table()
         gap = cross_play_gap(pairs.returns())
         run.summary_extras["cross_play"] = self._summary(pairs, gap)
         self._report(pairs, gap, run)
-
-    def conclude(self) -> None:
-        """Cross-play has no objective."""
 
     def _agents(self, of_row: bool) -> list[str]:
         agents = enumerate(self.recipe.spec.agents)
         return [str(agent) for seat, agent in agents if (seat in self.row_seats) == of_row]
 
     def _introduce(self, run: Run) -> None:
+        row_agents = ", ".join(self._agents(of_row=True))
+        column_agents = ", ".join(self._agents(of_row=False))
         run.terminal.say(
-            f"In team {self.recipe.name}, a row's player plays {', '.join(self._agents(True))}, "
-            f"and a column's {', '.join(self._agents(False))}."
+            f"In team {self.recipe.name}, a row's player plays {row_agents}, "
+            f"and a column's {column_agents}."
         )
         for name, team in self.other_teams.items():
             for line in team.recipe.describe_loaded() or [f"Team {name} is {team.traits.label}."]:
@@ -165,31 +142,32 @@ class CrossPlay:
         names = [self.pool.name(member) for member in range(len(self.pool))]
         cells = {}
         for (row, column), match in sorted(self.matches.payoffs.matches.items()):
-            error = margin(match.variances[0], match.episodes)
-            cells[names[row], names[column]] = match.returns[0], error, match.wins[0]
+            cells[names[row], names[column]] = match.result(0)
         return PairTable(names, cells)
 
     def _summary(self, pairs: PairTable, gap: Gap) -> dict[str, Any]:
-        has_interval = not math.isnan(gap.margin)
         return {
             "team": self.recipe.name,
             "row_agents": self._agents(of_row=True),
             "players": list(pairs.players),
             "returns": pairs.returns().tolist(),
-            "own": gap.own,
-            "strange": gap.strange,
+            "own": gap.self_play,
+            "strange": gap.cross_play,
             "gap": gap.gap,
-            "interval": [gap.gap - gap.margin, gap.gap + gap.margin] if has_interval else None,
+            "interval": gap.interval,
             "method": "95%, by the jackknife over players, with Student's t",
         }
 
     def _report(self, pairs: PairTable, gap: Gap, run: Run) -> None:
-        if math.isnan(gap.margin):
-            interval = "an interval takes 3 players"
+        if gap.interval is None:
+            interval = f"an interval takes {MIN_PLAYERS_FOR_INTERVAL} players"
+            method = ""
         else:
-            low, high = format_number(gap.gap - gap.margin), format_number(gap.gap + gap.margin)
+            low, high = map(format_number, gap.interval)
             interval = f"95% interval {low} to {high}"
-        means = f"own partner {format_number(gap.own)}, strangers {format_number(gap.strange)}"
+            method = f", by the jackknife over {len(self.pool)} players"
+        self_play, cross_play = format_number(gap.self_play), format_number(gap.cross_play)
+        means = f"own partner {self_play}, strangers {cross_play}"
         pairs.write_csv(run.folder.path / "cross_play.csv", column_role="partner")
         pairs.draw(
             run.folder.path / "cross_play.png",
@@ -203,15 +181,12 @@ class CrossPlay:
             run.terminal.show(caption, pairs.table("with", named=True))
         else:
             run.terminal.say("The table is in cross_play.csv and cross_play.png.")
-        method = (
-            "" if math.isnan(gap.margin) else f", by the jackknife over {len(self.pool)} players"
-        )
         run.terminal.say(f"Mean return: {means}.")
         run.terminal.say(f"Cross-play gap: {format_number(gap.gap)} ({interval}{method}).")
 
 
 def _mixed_recipe(setup: Setup, team: str | None) -> Recipe:
-    """That of the team which the players make up."""
+    """The recipe of the team that the players make up."""
     large = [name for name, recipe in setup.recipes.items() if len(recipe.spec.agents) > 1]
     if not large:
         raise InputError(

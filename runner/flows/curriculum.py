@@ -165,9 +165,14 @@ class Curriculum(TrainingFlow[TrainTestParams]):
         game = setup.open_game(params.envs, self.rng, params.workers, params.timeout)
         extra_metrics = params.extra_metrics(setup.spec)
         self.platform = Platform(
-            game, params.envs, setup.options, self.teams, extra_metrics, timeout=params.timeout
+            game,
+            params.envs,
+            setup.options,
+            self.teams,
+            extra_metrics,
+            timeout=params.timeout,
+            aligned=params.align_episodes,
         )
-        self.platform.aligned = params.align_episodes
         self.platforms = [self.platform]
         # The run's target is not met in an easier game.
         self.objective.target = params.target if index == len(self.stages) - 1 else None

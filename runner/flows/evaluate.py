@@ -9,11 +9,12 @@ import numpy as np
 from runner.config.ranges import MatchSize
 from runner.core.clock import Clock
 from runner.core.errors import ParamError
-from runner.core.trees import tree_map
-from runner.engine.evaluation.objective import FlowParams, Objective
+from runner.data.trajectories import concatenate
+from runner.engine.evaluation.objective import Objective
 from runner.engine.evaluation.other_games import OtherGames
 from runner.engine.evaluation.testing import Results, Tester, means_of
 from runner.engine.evaluation.video import VideoRecorder
+from runner.engine.params import FlowParams
 from runner.engine.pools.match_worker import MatchResult, start_match_workers
 from runner.engine.run import Run
 from runner.engine.setup import Setup
@@ -45,9 +46,9 @@ class Evaluate:
             setup, self.hosts, self.episodes, copies, extra_metrics, params.workers, params.timeout
         )
         self.tester.recorder = setup.recorder(copies) if params.record else None
-        self.video_recorder = (
-            VideoRecorder(setup, self.hosts, params.timeout) if params.video else None
-        )
+        self.video_recorder = None
+        if params.video:
+            self.video_recorder = VideoRecorder(setup, self.hosts, params.timeout)
         self.match_workers: Any = None
         if params.actors:
             if params.record or any(host.snapshot() is None for host in self.hosts.values()):
@@ -99,7 +100,7 @@ class Evaluate:
         ]
         results: list[MatchResult] = self.match_workers.map(calls)
         metrics = [result.metrics for result in results]
-        self.tester.last_metrics = tree_map(lambda *arrays: np.concatenate(arrays), *metrics)
+        self.tester.last_metrics = concatenate(metrics)
         for result in results:
             self.tester.info_names |= result.info_names
         run.clock = Clock(sum(result.steps for result in results), self.episodes)

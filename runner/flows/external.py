@@ -15,7 +15,6 @@ from runner.core.stored import stored
 from runner.engine.evaluation.testing import means_of
 from runner.engine.external.platform import ExternalPlatform
 from runner.engine.external.testing import ExternalTest
-from runner.engine.hosts.frozen_team import FrozenTeam
 from runner.engine.hosts.protocol import TeamHandle
 from runner.engine.interrupts import deferred_interrupts
 from runner.engine.run import Run
@@ -26,7 +25,7 @@ from runner.serving.episodes import FINISHED, STOPPED, Episodes
 from runner.serving.inbox import Inbox, Request
 from runner.serving.reports import ReportReader
 from runner.serving.settings import Settings, listen
-from runner.storage.policies import read_policy, write_policy
+from runner.storage.policies import write_policy
 
 if TYPE_CHECKING:
     from runner.serving.server import Server
@@ -162,8 +161,8 @@ class ExternalTraining(TrainTest):
         if self.test and self.test.is_complete:
             if self._is_training:
                 self._review(self._finish_test(), run)
-        elif self.test and (obstacle := self.test.obstacle(is_last=not self._is_training)):
-            self._drop_test(obstacle)
+        elif self.test and (reason := self.test.reason_to_drop(is_last=not self._is_training)):
+            self._drop_test(reason)
 
     def _route(self, request: Request) -> None:
         test = self.test
@@ -171,7 +170,7 @@ class ExternalTraining(TrainTest):
             self.abandoned += 1
             log.info("An episode has been abandoned by its simulator.")
         if test:
-            test.hear(request)
+            test.note_request(request)
         if request.episode in self.platform.rows:
             self.platform.receive(request)
         elif test and request.episode in test.platform.rows:
@@ -189,7 +188,7 @@ class ExternalTraining(TrainTest):
         for request in arrivals:
             if self.test and self._goes_to_test(request, self.test):
                 self.test.begin(request)
-            elif self._is_training and self.platform.has_room:
+            elif self._is_training and self.platform.has_free_copy:
                 if self.platform.is_under_way:
                     self.platform.tick(run.clock)
                 self.platform.begin(request, run.clock)
@@ -199,7 +198,7 @@ class ExternalTraining(TrainTest):
     def _goes_to_test(self, request: Request, test: ExternalTest) -> bool:
         """After the training, all do but one that begins with reported actions: that waits."""
         is_spare = not self._is_training and (test.is_full or not request.is_first)
-        return test.platform.has_room and (test.wants(request) or is_spare)
+        return test.platform.has_free_copy and (test.wants(request) or is_spare)
 
     def _take_cut_off(self, platform: ExternalPlatform) -> None:
         """An episode that `env.max_steps` has cut goes on as a new one."""
@@ -222,7 +221,8 @@ class ExternalTraining(TrainTest):
     def _test(self, run: Run, progress: float) -> None:
         """Begin a test. The last one is played to its end, and the others beside the training."""
         run.store_policies()
-        if self.tester is None or not run.clock.steps:  # simulators' steps are too dear for that
+        # Simulators' steps are too costly to spend on a test of untrained teams.
+        if self.tester is None or not run.clock.steps:
             return
         if progress < 1:
             self._begin_test(run)
@@ -293,15 +293,11 @@ class ExternalTraining(TrainTest):
     def _test_best(self, run: Run) -> None:
         """Only on request: with `flow.best_episodes=auto`, simulators are let go."""
         episodes = self.params.best_episodes
-        paths = {team: run.folder.policy(team, "best") for team in self.hosts}
         if self.tester is None or episodes == "auto" or not episodes or self._had_ended:
             return
-        if not all(path.exists() for path in paths.values()):
+        teams = self._best_teams(run)
+        if teams is None:
             return
-        teams = {
-            team: FrozenTeam.of(self.hosts[team].recipe, read_policy(path, str(path)).snapshot)
-            for team, path in paths.items()
-        }
         if test := self._test_to_end(teams, episodes, run):
             run.curves.add_episodes(run.clock.steps, "best", test.metrics())
             run.summary_extras["best_test"] = means_of(test.metrics())

@@ -228,6 +228,7 @@ class PSRO(League[PSROParams]):
             until = min(params.oracle_steps, next_check, games.clock.steps + steps_left_each)
             state = games.capture(replays=True)
             calls.append(("train", params, games.learner.recipe, self.pools, state, until))
+        assert self.matches.match_workers is not None
         results = self.matches.match_workers.map(calls)
         for games, (state, episode_metrics, experience) in zip(league_games, results, strict=True):
             before = games.clock

@@ -15,11 +15,11 @@ from runner.data.episodes import Episodes
 from runner.engine.budget import Cadence
 from runner.engine.evaluation.testing import Results
 from runner.engine.hosts.recipe import Recipe
+from runner.engine.params import TESTS
 from runner.engine.pools.league import League, LeagueParams
 from runner.engine.pools.league_games import LeagueGames
 from runner.engine.run import Run
 from runner.engine.setup import Setup
-from runner.engine.training import TESTS
 from runner.populations.payoffs import Profile
 from runner.populations.ratings import elo
 from runner.state.snapshot import Snapshot
@@ -182,7 +182,8 @@ class SelfPlay(League[SelfPlayParams]):
             ]
             payoffs.fill(profiles)
         self.rated_profiles.append(latest)
-        payoffs.fill([] if self.shared else [self.rated_profiles[0], latest])
+        if not self.shared:
+            payoffs.fill([self.rated_profiles[0], latest])
 
     def _player_id(self, seat: int, member: int) -> Hashable:
         """Who gets the rating. A member of a shared pool is the same player in every seat."""

@@ -8,35 +8,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runner.config.params import Entry
-from runner.config.ranges import FewOrZero, Many, MatchSize, Positive
+from runner.config.ranges import FewOrZero
 from runner.core.errors import InputError, ParamError
-from runner.core.protocols import TestMode
 from runner.core.stored import stored
-from runner.data.episodes import NO_EXTRA_METRICS
-from runner.engine.evaluation.testing import Tester
-from runner.engine.hosts.protocol import TeamHandle
-from runner.engine.pools.matches import Matches, refuse_new_rules
+from runner.engine.pools.match_flow import MatchFlow, MatchFlowParams
+from runner.engine.pools.matches import Matches
 from runner.engine.run import Run
 from runner.engine.setup import Setup
 from runner.populations.payoffs import Profile
 from runner.populations.ratings import elo
 from runner.reporting.standings import Standings
-from runner.reporting.tables import margin
 from runner.storage.pools import Pool
 
 
 @dataclass(frozen=True)
-class TournamentParams:
+class TournamentParams(MatchFlowParams):
     """The keys of conf/flow/tournament.yaml."""
 
-    players: tuple[Entry, ...]
-    test_episodes: MatchSize
-    test_mode: TestMode
-    envs: Many
-    workers: FewOrZero
     actors: FewOrZero
-    timeout: Positive | None
 
 
 class Pairing(NamedTuple):
@@ -49,8 +38,10 @@ class Pairing(NamedTuple):
 
 
 @stored("tournament", matches="matches", rules="rules")
-class Tournament:
+class Tournament(MatchFlow):
     """Plays every `Pairing` of the players that the config lists, and ranks them."""
+
+    name = "tournament"
 
     def __init__(self, setup: Setup, params: TournamentParams) -> None:
         if len(setup.recipes) < 2:
@@ -58,40 +49,24 @@ class Tournament:
                 "A tournament needs several teams, and the game has one. Set env.teams."
             )
         self.setup = setup
-        self.hosts: dict[str, TeamHandle] = {}
         self.pools = {name: Pool(name, params.test_mode, setup.resumed) for name in setup.recipes}
-        tester = Tester(
-            setup,
-            hosts={},
-            episodes=params.test_episodes,
-            copies=params.envs,
-            extra_metrics=NO_EXTRA_METRICS,
-            workers=params.workers,
-            timeout=params.timeout,
+        matches = Matches(
+            setup, self.pools, params.test_episodes, params.envs, params.workers, params.timeout
         )
-        self.matches = Matches(setup, self.pools, tester)
-        self.matches.add_players(params.players, "flow.players")
-        self._configured_rules = params.test_episodes, params.test_mode
-        self.rules = self._configured_rules  # a resume restores those that it began with
+        super().__init__(matches, params)
         if not self._pairings():
             raise ParamError(
                 "players", "should list two or more who can meet, as in [outputs/RUN,random]"
             )
         self.matches.start_workers(params.actors)
 
-    def after_restore(self, run: Run) -> None:
-        refuse_new_rules(self.rules, self._configured_rules, "tournament")
-
     def run(self, run: Run) -> None:
         pairings = self._pairings() + self._mirror_pairings()
-        self.matches.play_all([pairing.profile for pairing in pairings], run, flow=self)
+        self._play_all([pairing.profile for pairing in pairings], run)
         standings = self._standings()
         standings.write(run.folder.path)
         run.summary_extras["players"] = standings.ratings
         run.terminal.show(*standings.tables())
-
-    def conclude(self) -> None:
-        """A tournament has no objective."""
 
     def _members_by_player(self) -> dict[str, list[int | None]]:
         """Each player's index in each team's pool; None for a team that it cannot play."""
@@ -148,9 +123,7 @@ class Tournament:
         """By player and opponent: the return, its margin and the win rate, averaged over seats."""
         by_seat: dict[tuple[str, str], list[tuple[float, ...]]] = {}
         for player, opponent, seat, profile in pairings:
-            match = self.matches.payoffs.matches[profile]
-            error = margin(match.variances[seat], match.episodes)
-            result = match.returns[seat], error, match.wins[seat]
+            result = self.matches.payoffs.matches[profile].result(seat)
             by_seat.setdefault((player, opponent), []).append(result)
         # The seats' matches share their random streams, so averaging does not shrink the margins.
         return {pair: np.mean(results, 0).tolist() for pair, results in by_seat.items()}

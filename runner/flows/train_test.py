@@ -12,12 +12,13 @@ from runner.config.ranges import MAX_VARIANTS, Count, Few, Many, NonNegative, Po
 from runner.core.errors import ParamError
 from runner.core.seeds import stream
 from runner.core.stored import stored
+from runner.engine.params import TrainingParams
 from runner.engine.platform import Platform
 from runner.engine.pools.partners import add_partners
 from runner.engine.run import Run
 from runner.engine.setup import Setup
 from runner.engine.stages import has_own_budget
-from runner.engine.training import TrainingFlow, TrainingParams
+from runner.engine.training import TrainingFlow
 
 log = logging.getLogger(__name__)
 
@@ -112,8 +113,8 @@ class TrainTest(TrainingFlow[TrainTestParams]):
             extra_metrics,
             timeout=timeout,
             recorder=self.recorder,
+            aligned=params.align_episodes,
         )
-        self.platform.aligned = params.align_episodes
         self.platforms = [self.platform]
 
     def run(self, run: Run) -> None:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from runner.core.context import Context
-from runner.core.protocols import Team
+from runner.core.protocols import Policy, Team
 from runner.core.stored import is_built_in_class, stored
 from runner.core.trees import Tree, take, tree_map
 from runner.core.view import View
+from runner.data.trajectories import concatenate
 from runner.inference.raw_observations import AgentRow
 from runner.populations.mixture import Mixture
 from runner.state.snapshot import PolicyTeam, Snapshot
@@ -17,7 +18,7 @@ from runner.state.snapshot import PolicyTeam, Snapshot
 
 @stored("policy_episode", team="team", first="first")
 class PolicyEpisode:
-    """All that a policy knows of one episode. The policy keeps no reference to it."""
+    """The memory of one episode, as `new_episode` returns it. Only the caller holds it."""
 
     def __init__(self, team: Team, context: Context) -> None:
         self.team = team  # of one copy
@@ -27,10 +28,11 @@ class PolicyEpisode:
 
 
 def team_for_episode(team: Any, snapshot: Snapshot, context: Context) -> Team:
-    """One that plays as `team` does, and has a memory of its own. A mixture draws its member."""
+    """A team that plays as `team` does, with a memory of its own. A mixture draws its member."""
     if isinstance(team, Mixture):
-        chances = team.probabilities.astype(np.float64)
-        drawn = int(context.rng.choice(len(chances), p=chances / chances.sum()))
+        probabilities = team.probabilities.astype(np.float64)
+        probabilities /= probabilities.sum()
+        drawn = int(context.rng.choice(len(probabilities), p=probabilities))
         return team_for_episode(team.member_teams()[drawn], team.members[drawn], context)
     if isinstance(team, PolicyTeam):
         return PolicyTeam(context, team.policy())
@@ -41,16 +43,17 @@ def batches(episodes: Sequence[PolicyEpisode]) -> list[list[int]]:
     """The numbers of the episodes, in lists that one forward pass can serve."""
     by_player: dict[int, list[int]] = {}
     for number, episode in enumerate(episodes):
-        player = episode.team.policy() if _can_batch(episode.team) else episode  # type: ignore[attr-defined]
+        player = _batchable_policy(episode.team) or episode
         by_player.setdefault(id(player), []).append(number)
     return list(by_player.values())
 
 
-def _can_batch(team: Team) -> bool:
-    """The memory of a user's own policy need not be arrays that can be joined and split."""
+def _batchable_policy(team: Team) -> Policy | None:
+    """None for a user's policy, whose memory need not be arrays that can be joined and split."""
     if not isinstance(team, PolicyTeam):
-        return False
-    return any(map(is_built_in_class, type(team.policy()).__mro__))
+        return None
+    policy = team.policy()
+    return policy if any(map(is_built_in_class, type(policy).__mro__)) else None
 
 
 def act(episodes: Sequence[PolicyEpisode], view: View) -> Tree:
@@ -72,4 +75,4 @@ def joined_memory(teams: Sequence[PolicyTeam]) -> Tree:
         return known
     empty = tree_map(np.zeros_like, known)
     memories = [empty if team.memory is None else team.memory for team in teams]
-    return tree_map(lambda *rows: np.concatenate(rows), *memories)
+    return concatenate(memories)

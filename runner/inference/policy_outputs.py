@@ -35,27 +35,28 @@ from runner.storage.policies import StoredPolicy
 
 
 def team_probabilities(teams: Sequence[Any], view: View) -> list[Array]:
-    """`[E, A, K]`. Before a mixture has drawn its member, they are the mean over its members."""
+    """The probabilities `[E, A, K]`. Until a mixture has drawn, the mean over its members."""
     team = teams[0]
     if isinstance(team, Mixture):
         members = team.member_teams()
         if not view.first[0]:
             return team_probabilities([members[team.drawn[0]]], view)
-        shares = team.probabilities / team.probabilities.sum()
-        return _weighted(shares[:, None], [team_probabilities([each], view) for each in members])
+        weights = team.probabilities / team.probabilities.sum()
+        return _weighted(weights[:, None], [team_probabilities([each], view) for each in members])
     if not isinstance(team, PolicyTeam):
         raise InputError(f"{type(team).__name__} has no method policy(), and so no probabilities.")
     return policy_probabilities(team.policy(), view, joined_memory(teams), team.context)
 
 
 def policy_probabilities(policy: Any, view: View, memory: Tree, context: Context) -> list[Array]:
-    """`[E, A, K]`: as the policy was learned, even if it plays greedily."""
+    """The probabilities `[E, A, K]` as the policy was learned, even if it plays greedily."""
     if isinstance(policy, SignalPolicy):
         return _given_signal(policy, view, memory, context.mode)
     if isinstance(policy, Transformer):
         return _given_earlier_agents(policy, view, memory)
-    method = getattr(policy, "probabilities", None)
-    probabilities = method and method(view, memory, "sample")
+    probabilities = None
+    if hasattr(policy, "probabilities"):
+        probabilities = policy.probabilities(view, memory, "sample")
     if probabilities is None:
         raise InputError(f"This policy, a {type(policy).__name__}, gives no probabilities.")
     return list(context.spec.split(probabilities))
@@ -64,11 +65,11 @@ def policy_probabilities(policy: Any, view: View, memory: Tree, context: Context
 def _given_signal(policy: SignalPolicy, view: View, memory: Tree, mode: Mode) -> list[Array]:
     """Given each episode's signal, or the mean over the signals before that is drawn."""
     signal, hidden = memory or (np.zeros(len(view.acts), np.int64), None)
-    shares, tables = [], []
+    weights, tables = [], []
     for mu, member in policy.members(mode):
-        shares.append(np.where(view.first, mu, signal == member.signal))  # type: ignore[attr-defined]
+        weights.append(np.where(view.first, mu, signal == member.signal))  # type: ignore[attr-defined]
         tables.append(policy.spec.split(member.probabilities(view, hidden, "sample")))
-    return _weighted(shares, tables)
+    return _weighted(weights, tables)
 
 
 @torch.no_grad()
@@ -96,10 +97,10 @@ def conditional_probabilities(policy: Transformer, batch: Any, chosen: Any) -> l
     ]
 
 
-def _weighted(shares: Any, tables: Sequence[Sequence[Array]]) -> list[Array]:
-    """For each group, the sum of the members' tables, each times its share `[E]`."""
+def _weighted(weights: Any, tables: Sequence[Sequence[Array]]) -> list[Array]:
+    """For each group, the sum of the members' tables, each times its weight `[E]`."""
     return [
-        np.einsum("me,meak->eak", np.asarray(shares), np.asarray(of_group))
+        np.einsum("me,meak->eak", np.asarray(weights), np.asarray(of_group))
         for of_group in zip(*tables, strict=True)
     ]
 
@@ -112,7 +113,7 @@ def has_q_values(policy: Any) -> bool:
 
 @torch.no_grad()
 def q_tables(policy: Any, view: View, memory: Tree) -> list[Tensor]:
-    """`[E, A, D, M]`, in the learner's own unit. An illegal choice has minus infinity."""
+    """The Q-values `[E, A, D, M]`, in the learner's own unit. An illegal choice has -inf."""
     batch = team_batch(policy, view, memory)
     parts = zip(policy.actors, batch.groups, batch.forward(policy.actors), strict=True)
     tables = [actor(outputs.values, rows.seen.legal) for actor, rows, outputs in parts]
@@ -135,19 +136,18 @@ class Values:
         self.unit = value_unit(self.team, self.snapshot.weights)
 
     def q_values(self, teams: Sequence[Any], view: View) -> list[Array]:
-        """`[E, A, K]`."""
+        """The Q-values `[E, A, K]` of each group."""
         if not has_q_values(self.policy):
             raise InputError(
                 f"{self.snapshot.source} does not act on Q-values, as dqn and qmix do. Ask for its "
                 "probabilities or its values."
             )
-        tables = zip(
-            self.policy.actors, q_tables(self.policy, view, joined_memory(teams)), strict=True
-        )
-        return [self.unit * to_numpy(actor.masker.flatten(table)) for actor, table in tables]
+        tables = q_tables(self.policy, view, joined_memory(teams))
+        by_actor = zip(self.policy.actors, tables, strict=True)
+        return [self.unit * to_numpy(actor.masker.flatten(table)) for actor, table in by_actor]
 
     def values(self, teams: Sequence[Any], view: View) -> list[Array]:
-        """`[E, A]`. `view.state` is a batch of the `state_space`, if there is one."""
+        """The values `[E, A]`. `view.state` is a batch of the `state_space`, if there is one."""
         memory = joined_memory(teams)
         if not has_q_values(self.policy):
             return [to_numpy(values) for values in self._critic(view, memory)]
@@ -156,7 +156,7 @@ class Values:
 
     @cached_property
     def state_space(self) -> Space | None:
-        """That of the game's state, if `values` reads it."""
+        """The space of the game's state, if `values` reads it."""
         if has_q_values(self.policy):
             return None
         if not any(name.startswith("critics.") for name in self.snapshot.weights):

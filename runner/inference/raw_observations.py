@@ -90,7 +90,10 @@ class ObservationReader:
     def view(
         self, observed: Sequence[Observed], earlier: Sequence[Mapping[str, AgentRow]], first: Array
     ) -> View:
-        """A copy for each episode. An agent that does not act shows its `earlier` row, if any."""
+        """The view with a copy for each episode.
+
+        An agent that does not act shows its `earlier` row, if any.
+        """
         spec, copies = self.spec, len(observed)
         obs, legal = [], []
         for group in spec.groups:
@@ -124,11 +127,11 @@ class ObservationReader:
         ]
 
     def numbers(self, by_group: Sequence[Array], observed: Sequence[Observed]) -> list[Any]:
-        """Likewise of each group's `[E, A]`, as floats."""
+        """For each episode, its part of each group's `[E, A]`, as a float for each agent."""
         return self._by_agent(by_group, observed, lambda _, value: float(value))
 
     def choices(self, by_group: Sequence[Array], observed: Sequence[Observed]) -> list[Any]:
-        """Likewise of each group's `[E, A, K]`, nested as the action is, with None for a Box."""
+        """As `numbers`, for `[E, A, K]`. A row is nested as the action is, with None for a Box."""
         return self._by_agent(by_group, observed, _by_part)
 
     def _by_agent(
@@ -179,7 +182,8 @@ class ObservationReader:
         ids = {str(key): key for key in observations if str(key) in self.seats}
         if not ids:
             fix = f"Give the observations in a dict, by agent: {agents}."
-            if parts := len(agents) == 1 and _part_keys(self.seats[agents[0]]):
+            parts = _part_keys(self.seats[agents[0]])
+            if parts and len(agents) == 1:
                 fix += f" Or give one bare observation, with the parts {parts}."
             raise ObservationError(
                 "observations",
@@ -199,7 +203,9 @@ class ObservationReader:
         return {str(key): info for key, info in infos.items()}
 
     def _refuse_other_ids(self, field: str, by_agent: Mapping[Any, Any]) -> None:
-        for key in by_agent if self.strict else ():
+        if not self.strict:
+            return
+        for key in by_agent:
             if str(key) not in self.seats:
                 name = str(key)[:100]
                 raise ObservationError(
@@ -214,11 +220,9 @@ class ObservationReader:
             message = f"The info of {agent!r} is {reprlib.repr(info)}. Give a dict."
             raise ObservationError(f"infos.{agent}", message)
         mask = find_entry(MASK, obs, info)
-        mask_field = (
-            f"{'infos' if find_entry(MASK, obs) is None else 'observations'}.{agent}.{MASK}"
-        )
         if mask is not None:
-            _check_mask(seat, mask, mask_field)
+            argument = "infos" if find_entry(MASK, obs) is None else "observations"
+            _check_mask(seat, mask, f"{argument}.{agent}.{MASK}")
         seat.unwrap = _wrapping_key(seat, obs)
         try:
             with np.errstate(over="ignore"):  # it becomes infinite, and is refused below
@@ -263,8 +267,8 @@ def read_states(space: Space, states: Sequence[Any]) -> Tree:
 
 def _check_finite(layout: Layout, values: list[Array], field: str, label: str) -> None:
     for leaf, value in zip(layout.leaves, values, strict=True):
-        if leaf.dtype.kind == "f" and not every(is_finite := np.isfinite(value)):
-            element = first(~is_finite)
+        if leaf.dtype.kind == "f" and not every(np.isfinite(value)):
+            element = first(~np.isfinite(value))
             found = "NaN" if np.isnan(value[element]) else f"a number beyond {leaf.dtype}"
             where = f" at {list(element)}" if element else ""
             name = name_of_part(label, leaf.path)
@@ -274,7 +278,7 @@ def _check_finite(layout: Layout, values: list[Array], field: str, label: str) -
 
 
 def _check_mask(seat: AgentColumn, mask: Any, field: str) -> None:
-    """NaN and text would otherwise count as true."""
+    """Refuse a mask that does not fit, or that holds NaN or text, which would count as true."""
     if not seat.read_mask.leaves:  # its actions are continuous
         return
     try:

@@ -48,10 +48,12 @@ class _Batch(NamedTuple):
 
 @stored("loaded_policy", team="_team", first="_first")
 class StandalonePolicy:
-    """The policy that `runner.load_policy` returns. `agents` are its team's ids, as strings.
+    """A stored policy that plays from a game's raw observations. `runner.load_policy` returns it.
 
-    It plays one episode of its own, which `reset` ends. With `episodes`, a method plays those
-    instead: `observations` and `infos` are then lists with an entry for each, as is the result.
+    It plays one episode of its own, which `reset` ends. To play several side by side, get each
+    from `new_episode`, and give a list of them as `episodes`. It is not thread-safe.
+
+    `agents` lists the ids of its team, as strings, and `spec` is their `Spec`.
     """
 
     def __init__(
@@ -67,11 +69,12 @@ class StandalonePolicy:
         )
         self._team = restore_outside_game(snapshot, self._context)
         self._episode = PolicyEpisode(self._team, self._context)
-        # The agents for which a missing mask is worth a warning. There is only ever one.
+        # The agents for which a missing mask is worth a warning, until one has been given.
         self._expects_mask = {self.agents[column] for column in snapshot.masked_agents}
 
     @property
     def _first(self) -> bool:
+        """For the checkpoint of a user's team that holds this policy."""
         return self._episode.first
 
     @_first.setter
@@ -79,18 +82,31 @@ class StandalonePolicy:
         self._episode.first = first
 
     def reset(self) -> None:
-        """Begin its own episode anew, with empty memory."""
+        """Begin its own episode anew, with empty memory. Call it when the game is reset."""
         self._episode = PolicyEpisode(self._team, self._context)
 
     def new_episode(self) -> PolicyEpisode:
-        """One more episode, with empty memory. To end it and free its memory, just drop it."""
+        """Return one more episode, with empty memory, to give to a method in `episodes`.
+
+        To end it and free its memory, drop it.
+        """
         team = policy_episodes.team_for_episode(self._team, self._stored.snapshot, self._context)
         return PolicyEpisode(team, self._context)
 
     def act(self, observations: Any, infos: Any = None, *, episodes: Episodes = None) -> Any:
-        """Actions by agent, for those of its agents that are in `observations`.
+        """Choose the actions of one step, and move the policy's memory on.
 
-        A team of one also takes a bare observation and info, and then gives a bare action.
+        It is greedy or samples as in its run's tests. Calling the policy itself does the same.
+
+        - `observations`: a dict by agent, as the game gives it. Those of the policy's `agents`
+          that are in it act. A team of one also takes a bare observation.
+        - `infos`: the game's infos, in the same form. They may hold an `action_mask`.
+        - `episodes`: a list of episodes from `new_episode`, to play in place of the policy's own.
+          `observations`, `infos` and the result are then lists with an entry for each.
+
+        Returns a dict with the action of each agent that acts, or a bare action for a bare
+        observation. If an observation or a mask does not fit, it raises `InputError`, and no
+        episode takes a step.
         """
 
         def answer(batch: _Batch) -> list[Any]:
@@ -107,7 +123,15 @@ class StandalonePolicy:
     def probabilities(
         self, observations: Any, infos: Any = None, *, episodes: Episodes = None
     ) -> Any:
-        """By agent, the probability of each discrete choice. Like the values, it takes no step."""
+        """Return the probability of each discrete choice, even if the policy acts greedily.
+
+        It takes the arguments of `act`, but takes no step and draws no random number, so call it
+        before `act`.
+
+        The result has an array `[choices]` for each agent. For a nested action, the arrays are
+        nested alike, with `None` for a `Box`. A `MultiDiscrete` has all its elements' choices in
+        one array. A policy without probabilities raises `InputError`.
+        """
         if not any(group.actions.width for group in self.spec.groups):
             raise InputError("This policy's actions are continuous, and so have no probabilities.")
 
@@ -118,7 +142,12 @@ class StandalonePolicy:
         return self._for_each_episode(answer, observations, infos, episodes)
 
     def q_values(self, observations: Any, infos: Any = None, *, episodes: Episodes = None) -> Any:
-        """By agent, the Q-value of each choice, if it acts on those. An illegal one's is -inf."""
+        """Return the Q-value of each discrete choice, in the game's rewards.
+
+        It takes the arguments of `act`, and takes no step. The result is as that of
+        `probabilities`, with `-inf` for an illegal choice. A policy that does not act on Q-values,
+        as those of DQN and QMIX do, raises `InputError`.
+        """
 
         def answer(batch: _Batch) -> list[Any]:
             tables = self._values.q_values(batch.teams, batch.view)
@@ -129,7 +158,15 @@ class StandalonePolicy:
     def values(
         self, observations: Any, infos: Any = None, *, state: Any = None, episodes: Episodes = None
     ) -> Any:
-        """By agent, the discounted return that it expects. A central critic needs the `state`."""
+        """Return the discounted return that each agent expects, in the game's rewards.
+
+        That is its critic's value, or its highest Q-value. It takes the arguments of `act`, and
+        takes no step. A central critic also needs the game's global `state`, which with `episodes`
+        is a list.
+
+        The result has a float for each agent. A policy with neither a critic nor Q-values raises
+        `InputError`.
+        """
         state_space = self._values.state_space
         if state_space is not None and state is None:
             raise ObservationError(
@@ -174,9 +211,11 @@ class StandalonePolicy:
     ) -> tuple[list[PolicyEpisode], list[Observed]]:
         """The episodes and their checked observations. A fault in any leaves all as they were."""
         if episodes is None:
-            playing, observed = [self._episode], [self.reader.read(observations, infos)]
+            playing = [self._episode]
+            observed = [self.reader.read(observations, infos)]
         else:
-            playing, observed = self._checked_episodes(episodes), []
+            playing = self._checked_episodes(episodes)
+            observed = []
             observations = _one_for_each(playing, observations, "observations")
             infos = [None] * len(playing) if infos is None else infos
             for number, info in enumerate(_one_for_each(playing, infos, "infos")):

@@ -12,17 +12,26 @@ MIN_PLAYERS_FOR_INTERVAL = 3  # a gap takes two, and the jackknife leaves one ou
 
 
 class Gap(NamedTuple):
-    own: float  # the mean of the diagonal
-    strange: float  # the mean of all other cells
+    """The mean returns of players with their own partners and with the others'."""
+
+    self_play: float  # the mean of the diagonal
+    cross_play: float  # the mean of all other cells
     margin: float  # the half-width of the gap's 95% interval; NaN with too few players
 
     @property
     def gap(self) -> float:
-        return self.own - self.strange
+        return self.self_play - self.cross_play
+
+    @property
+    def interval(self) -> list[float] | None:
+        """The ends of the gap's 95% interval, if it has one."""
+        if math.isnan(self.margin):
+            return None
+        return [self.gap - self.margin, self.gap + self.margin]
 
 
 def cross_play_gap(returns: Array) -> Gap:
-    """From the mean returns `[P, P]` of P independently trained players.
+    """The gap, from the mean returns `[P, P]` of P independently trained players.
 
     Cells that share a player are not independent, so the interval is the jackknife's over players.
     With g_i as the gap among all players but i,
@@ -31,16 +40,18 @@ def cross_play_gap(returns: Array) -> Gap:
     """
     players = len(returns)
     if players < MIN_PLAYERS_FOR_INTERVAL:
-        return Gap(*_own_and_strange(returns), margin=math.nan)
+        return Gap(*_means(returns), margin=math.nan)
     gaps = []
     for left_out in range(players):
-        own, strange = _own_and_strange(np.delete(np.delete(returns, left_out, 0), left_out, 1))
-        gaps.append(own - strange)
+        others = np.delete(np.arange(players), left_out)
+        self_play, cross_play = _means(returns[np.ix_(others, others)])
+        gaps.append(self_play - cross_play)
     standard_error = math.sqrt((players - 1) * np.var(gaps))
     margin = float(stats.t.ppf(0.975, players - 1)) * standard_error
-    return Gap(*_own_and_strange(returns), margin=margin)
+    return Gap(*_means(returns), margin=margin)
 
 
-def _own_and_strange(returns: Array) -> tuple[float, float]:
-    is_own = np.eye(len(returns), dtype=bool)
-    return float(returns[is_own].mean()), float(returns[~is_own].mean())
+def _means(returns: Array) -> tuple[float, float]:
+    """The means of the self-play returns and of the cross-play returns."""
+    is_diagonal = np.eye(len(returns), dtype=bool)
+    return float(returns[is_diagonal].mean()), float(returns[~is_diagonal].mean())

@@ -31,10 +31,10 @@ def _weights(rates: Array) -> Array:
     if len(rates) == 1:
         return np.zeros(1)
     kept, removed = _halves(len(rates))
-    returns = rates[removed, kept]
-    time_removed = _time_spent(rates[removed, removed], _row_sums(returns))
+    inflows = rates[removed, kept]
+    time_removed = _time_spent(rates[removed, removed], _row_sums(inflows))
     detours = _product(rates[kept, removed], time_removed)
-    weights = _weights(np.logaddexp(rates[kept, kept], _product(detours, returns)))
+    weights = _weights(np.logaddexp(rates[kept, kept], _product(detours, inflows)))
     return np.concatenate([weights, _product(weights[None], detours)[0]])
 
 
@@ -46,19 +46,19 @@ def _time_spent(rates: Array, exits: Array) -> Array:
     if len(rates) == 1:
         return -exits[:, None]
     kept, removed = _halves(len(rates))
-    returns = rates[removed, kept]
+    inflows = rates[removed, kept]
     time_removed = _time_spent(
-        rates[removed, removed], np.logaddexp(exits[removed], _row_sums(returns))
+        rates[removed, removed], np.logaddexp(exits[removed], _row_sums(inflows))
     )
     detours = _product(rates[kept, removed], time_removed)
     time_kept = _time_spent(
-        np.logaddexp(rates[kept, kept], _product(detours, returns)),
+        np.logaddexp(rates[kept, kept], _product(detours, inflows)),
         np.logaddexp(exits[kept], _row_sums(detours + exits[removed])),
     )
     time = np.empty_like(rates)
     time[kept, kept] = time_kept
     time[kept, removed] = _product(time_kept, detours)
-    time[removed, kept] = _product(_product(time_removed, returns), time_kept)
+    time[removed, kept] = _product(_product(time_removed, inflows), time_kept)
     time[removed, removed] = np.logaddexp(time_removed, _product(time[removed, kept], detours))
     return time
 
@@ -90,11 +90,11 @@ def _scaled(matrix: Array) -> tuple[Array, Array]:
 
 
 @compiled(fastmath=FAST_MATH | {"nnan", "nsz"})  # so that the maximum vectorises
-def _sum_exactly(rows: Array, columns: Array, wanted: Array, product: Array) -> None:
-    """Where `wanted[i, j]`, set `product[i, j]` to logsumexp(rows[i] + columns[j])."""
+def _sum_exactly(rows: Array, columns: Array, underflows: Array, product: Array) -> None:
+    """Where `underflows[i, j]`, set `product[i, j]` to logsumexp(rows[i] + columns[j])."""
     for i in range(len(rows)):
         for j in range(len(columns)):
-            if not wanted[i, j]:
+            if not underflows[i, j]:
                 continue
             row, column = rows[i], columns[j]
             largest = -np.inf

@@ -12,6 +12,8 @@ from runner.core.trees import Array
 
 Profile: TypeAlias = tuple[int, ...]  # for each of T teams, a member of its pool
 
+Z_95 = 1.959964  # standard errors on either side of a 95% interval
+
 
 class Match(NamedTuple):
     """The result of one profile, over its episodes. The arrays are `[T]`, by team."""
@@ -29,6 +31,14 @@ class Match(NamedTuple):
         episodes = returns.shape[1]
         variances = returns.var(1, ddof=1) if episodes > 1 else np.full(len(teams), math.nan)
         return cls(episodes, returns.mean(1), variances, wins.mean(1))
+
+    def result(self, team: int) -> tuple[float, float, float]:
+        """A team's mean return, the half-width of that mean's 95% interval, and its win rate.
+
+        The interval is by the normal approximation.
+        """
+        margin = Z_95 * math.sqrt(self.variances[team] / self.episodes)
+        return self.returns[team], margin, self.wins[team]
 
     def score(self, team: int, other: int) -> float:
         """The mean Elo score: 1 if only `team` wins, 0 if only `other` does, and else a half."""

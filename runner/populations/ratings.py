@@ -14,9 +14,9 @@ POINTS_PER_LOGIT = 400 / math.log(10)  # a lead of 400 stands for odds of ten to
 
 
 def elo(
-    matches: Mapping[Profile, Match], who: Callable[[int, int], Hashable]
+    matches: Mapping[Profile, Match], player_id: Callable[[int, int], Hashable]
 ) -> dict[Hashable, float]:
-    """Ratings with a mean of 0, by player. `who(team, member)` identifies a player.
+    """Ratings with a mean of 0, by player. `player_id(team, member)` identifies a player.
 
     Every pair of teams in a match counts. Each pairing gets one extra episode, a draw, so that a
     player who never loses has a finite rating.
@@ -24,7 +24,7 @@ def elo(
     index_of: dict[Hashable, int] = {}
     pairings = []
     for profile, match in matches.items():
-        players = [who(team, member) for team, member in enumerate(profile)]
+        players = [player_id(team, member) for team, member in enumerate(profile)]
         for player in players:
             index_of.setdefault(player, len(index_of))
         for team, opponent in combinations(range(len(profile)), 2):

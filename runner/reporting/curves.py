@@ -84,7 +84,7 @@ class Curves:
             self._discard_shown_points(first_step=steps + 1 if steps or has_points else 0)
         if not has_points:
             for summary in preamble:
-                self.show(0, summary)
+                self.add_summary(0, summary)
 
     def _discard_shown_points(self, first_step: int) -> None:
         """Make an open TensorBoard forget the points that `truncate` has dropped.
@@ -120,7 +120,7 @@ class Curves:
         position = {"steps": clock.steps, "episodes": clock.episodes, "seconds": round(seconds, 3)}
         finite = {tag: value if math.isfinite(value) else None for tag, value in metrics.items()}
         self._write_line(METRICS_FILE, position | finite)
-        self.show(clock.steps, scalars(metrics))
+        self.add_summary(clock.steps, scalars(metrics))
 
     def points(self) -> list[tuple[int, dict[str, float]]]:
         """The steps and the other numbers of each line of metrics so far. A null is NaN."""
@@ -144,7 +144,7 @@ class Curves:
         }
         self._write_line(EPISODES_FILE, {"steps": steps, "policy": policy, "teams": values})
 
-    def show(self, steps: int, summary: Summary) -> None:
+    def add_summary(self, steps: int, summary: Summary) -> None:
         """Write a summary to TensorBoard only."""
         self._write_event(Event(wall_time=time.time(), step=steps, summary=summary))
 

@@ -19,7 +19,10 @@ MAX_NAME_LENGTH = 40  # characters, in the heat map
 
 @dataclass(frozen=True)
 class PairTable:
-    """A cell holds a mean return, the half-width of its 95% interval, and the win rate."""
+    """A square table of players against, or beside, each other.
+
+    A cell holds a mean return, the half-width of its 95% interval, and the win rate.
+    """
 
     players: Sequence[str]  # in the order of the rows and the columns, which number them from 1
     cells: Mapping[tuple[str, str], Sequence[float]]  # by the row's player and the column's

@@ -13,11 +13,7 @@ from runner.reporting.tables import format_number, table, write_csv
 
 @dataclass(frozen=True)
 class Standings:
-    """The players' ratings and their payoff table.
-
-    A cell holds the player's mean return against the opponent, the half-width of its 95%
-    interval, and the win rate.
-    """
+    """The players' ratings and their payoff table, whose `cells` are as in a `PairTable`."""
 
     ratings: Mapping[str, Mapping[str, float]]  # each player's metrics, the best player first
     cells: Mapping[tuple[str, str], Sequence[float]]  # by player and opponent

@@ -11,13 +11,6 @@ from rich.table import Table
 
 from runner.core.files import atomic_write
 
-Z_95 = 1.959964  # standard errors on either side of a 95% interval
-
-
-def margin(variance: float, count: int) -> float:
-    """The half-width of the 95% interval of a mean, by the normal approximation."""
-    return Z_95 * math.sqrt(variance / count)
-
 
 def table(text_headings: Iterable[str], number_headings: Iterable[str] = ()) -> Table:
     """An empty table for the terminal: columns of text, then right-aligned ones of numbers."""

@@ -66,12 +66,15 @@ def plain_console(stderr: bool = False) -> Console:
 
 
 class Terminal:
-    """Prints a run's messages, progress and results."""
+    """Prints a run's messages, progress and results.
 
-    def __init__(self) -> None:
+    `metrics` has the latest value of each curve, by tag. The run keeps it up to date.
+    """
+
+    def __init__(self, metrics: Mapping[str, float]) -> None:
         self.console = plain_console()
         self.teams: list[str] = []
-        self.metrics: dict[str, float] = {}  # the latest of each, by tag
+        self.metrics = metrics
         self._live: Live | None = None
         self._last_shown = time.monotonic()
 
@@ -102,17 +105,6 @@ class Terminal:
             self.console.print(overview)
 
     @contextmanager
-    def warning(self, earlier: Iterable[logging.LogRecord] = ()) -> Iterator[None]:
-        """Show the `earlier` warnings, and those that are logged from now on, each of them once."""
-        handler = WarningHandler()
-        handler.show(earlier)
-        logging.getLogger().addHandler(handler)
-        try:
-            yield
-        finally:
-            logging.getLogger().removeHandler(handler)
-
-    @contextmanager
     def live(self) -> Iterator[None]:
         """Show the progress in a live display, if this is a terminal."""
         if self.console.is_terminal and not self.console.is_dumb_terminal:
@@ -131,15 +123,17 @@ class Terminal:
         return time.monotonic() - self._last_shown >= interval
 
     def progress(
-        self, clock: Clock, share: float, seconds: float, speed: float, logged: bool = False
+        self, clock: Clock, fraction: float, seconds: float, speed: float, logged: bool = False
     ) -> None:
-        """Show how far the run is. `share` is the fraction of its budget that is spent.
+        """Show how far the run is. `fraction` is the part of its budget that is spent.
 
         A plain line is always logged, and an update of the live display only with `logged`.
         """
         self._last_shown = time.monotonic()
-        left = timedelta(seconds=round(seconds * (1 - share) / share)) if share > 1e-6 else "?"
-        status = f"{share:4.0%}  {clock.steps:,} steps  {speed:,.0f} steps/s  {left} left"
+        left = "?"
+        if fraction > 1e-6:
+            left = str(timedelta(seconds=round(seconds * (1 - fraction) / fraction)))
+        status = f"{fraction:4.0%}  {clock.steps:,} steps  {speed:,.0f} steps/s  {left} left"
         if (nash_conv := self.metrics.get("test/nash_conv")) is not None:
             status += f"  NashConv {nash_conv:.3g}"
         returns = [self._returns_text(team) for team in self.teams]
@@ -149,7 +143,7 @@ class Terminal:
             return
         if logged:
             log.info("%s", line)
-        self._live.update(self._live_display(share, status), refresh=True)
+        self._live.update(self._live_display(fraction, status), refresh=True)
 
     def conclude(self, summary: Mapping[str, Any], folder: Path) -> None:
         """Show the last test of each team, and where the run is."""
@@ -169,8 +163,8 @@ class Terminal:
             f"{summary['episodes']:,} episodes in {duration} ({speed:,.0f} steps/s)."
         )
         if total := sum(summary["time"].values()):
-            shares = (f"{name} {spent / total:.0%}" for name, spent in summary["time"].items())
-            self.say(f"Time: {', '.join(shares)}.")
+            fractions = (f"{name} {spent / total:.0%}" for name, spent in summary["time"].items())
+            self.say(f"Time: {', '.join(fractions)}.")
         logdir = "outputs" if folder.parts[:1] == ("outputs",) else str(folder)
         self.say(f"Run folder: {folder}")
         if summary["status"] == "interrupted":
@@ -186,9 +180,9 @@ class Terminal:
                 parts.append(f"{phase} {format_number(self.metrics[tag])}")
         return f"{team} return: {', '.join(parts)}" if parts else ""
 
-    def _live_display(self, share: float, status: str) -> RenderableType:
+    def _live_display(self, fraction: float, status: str) -> RenderableType:
         bar = Table.grid(padding=(0, 1))
-        bar.add_row(ProgressBar(1, share, width=20), status)
+        bar.add_row(ProgressBar(1, fraction, width=20), status)
         latest = table(["team"], LIVE_COLUMNS)
         for team in self.teams:
             tags = [f"{phase}/{team}/{name}" for phase, name in LIVE_COLUMNS.values()]
@@ -218,6 +212,18 @@ class WarningHandler(logging.Handler):
             self.shown.add(line)
             with writing(OUTPUT):
                 print(line, file=sys.stderr)
+
+
+@contextmanager
+def showing_warnings(earlier: Iterable[logging.LogRecord]) -> Iterator[None]:
+    """Show the `earlier` warnings, and those that the block logs, each of them once."""
+    handler = WarningHandler()
+    handler.show(earlier)
+    logging.getLogger().addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.getLogger().removeHandler(handler)
 
 
 def _last_test_table(tests: Mapping[str, Mapping[str, float]], title: str = "last test") -> Table:

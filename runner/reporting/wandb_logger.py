@@ -14,7 +14,10 @@ NOT_IN_PROJECT = "/\\#?%:"
 
 
 class WandB(Logger):
-    """It imports wandb only in the logger's process: the import alone patches `sys.stdout`."""
+    """The logger for Weights & Biases.
+
+    It imports wandb only in the logger's process: the import alone patches `sys.stdout`.
+    """
 
     def __init__(self, project: str, entity: str | None = None, group: str | None = None) -> None:
         package = find_spec("wandb")

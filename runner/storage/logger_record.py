@@ -17,15 +17,15 @@ RECORD_FILE = "logger.json"
 
 
 class LoggerRecord:
-    """`logger` is the class and the keys of the run's logger.
+    """Reads and updates the record. `logger` is the class and the keys of the run's logger.
 
     For another logger than the last, and in a copy of a run, the record begins anew, under a new id
-    and in `group`. `news` then says why.
+    and in `group`. `notice` then says why.
     """
 
     def __init__(self, folder: Path, logger: dict[str, Any], group: str) -> None:
         self._path = folder / RECORD_FILE
-        self.news: str | None = None
+        self.notice: str | None = None
         new: dict[str, Any] = {
             "id": secrets.token_hex(8),
             "group": group,
@@ -68,7 +68,7 @@ class LoggerRecord:
                 cause = "The logger's keys have changed"
             else:
                 return stored
-        self.news = f"{cause}, so the logger gets the run from its start, under a new id."
+        self.notice = f"{cause}, so the logger gets the run from its start, under a new id."
         return None
 
     def _is_copy(self, stored: dict[str, Any]) -> bool:

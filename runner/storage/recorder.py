@@ -8,9 +8,10 @@ import numpy as np
 from runner.core.files import writing
 from runner.core.spec import Spec
 from runner.core.stored import stored
-from runner.core.trees import Array, Tree, take, tree_leaves, tree_map
+from runner.core.trees import Array, Tree, take, tree_leaves
 from runner.core.view import Move
 from runner.data.recordings import FOLDER, columns, write_part
+from runner.data.trajectories import concatenate
 
 PART_BYTES = 32 << 20  # buffered before a file is written
 ARRAY_OVERHEAD = 200  # bytes; a small array's object takes more memory than its data
@@ -69,7 +70,7 @@ class Recorder:
         """Write the finished episodes, and keep the rows of those that are still running."""
         if not self.finished:
             return
-        row_episode, rows = tree_map(lambda *arrays: np.concatenate(arrays), *self.blocks)
+        row_episode, rows = concatenate(self.blocks)
         # An episode's rank is its position in the file, or -1 if it has not finished.
         rank_of = {episode: rank for rank, episode in enumerate(self.finished)}
         row_rank = np.array([rank_of.get(episode, -1) for episode in row_episode.tolist()])

@@ -10,7 +10,7 @@ LINE = "%(asctime)s %(levelname)s %(name)s: %(message)s"
 
 
 class RunLog(logging.FileHandler):
-    """A full disk stops the run here as anywhere else. Python's handler would print a traceback."""
+    """A file handler that raises on a full disk, where Python's own would print a traceback."""
 
     def __init__(self, path: Path) -> None:
         with writing(path):

@@ -20,7 +20,7 @@ def constants(*actions):
 def test_the_gap_and_its_interval():
     """Without each player the gap is 4.5, 3.5 and 2.5, and t(0.975, 2) = 4.3027."""
     gap = cross_play_gap(np.array([[3, 1, 0], [2, 5, 1], [3, 2, 7]]))
-    assert (gap.own, gap.strange, gap.gap) == (5, 1.5, 3.5)
+    assert (gap.self_play, gap.cross_play, gap.gap) == (5, 1.5, 3.5)
     assert gap.margin == pytest.approx(4.3027 * math.sqrt(2 / 3 * 2), rel=1e-4)
     assert math.isnan(cross_play_gap(np.eye(2)).margin)
 

@@ -4,8 +4,9 @@ from tests.fakes.harness import BRIEF, eager, resume, run
 
 SOURCE = """
 from runner.core.seeds import stream
-from runner.engine.training import TrainingFlow, TrainingParams
+from runner.engine.params import TrainingParams
 from runner.engine.platform import Platform
+from runner.engine.training import TrainingFlow
 
 
 class InTurn(TrainingFlow):

@@ -4,16 +4,12 @@ import logging
 import math
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
 from numbers import Real
-from typing import Annotated, Any, Literal
-
-from annotated_types import MaxLen
+from typing import Any
 
 from runner.config.imports import is_reference, resolve
 from runner.config.options import GameOptions
 from runner.config.params import Entry, build, resolve_entry, show
-from runner.config.ranges import MAX_VARIANTS, FewOrZero, Many, Positive
 from runner.core.annotations import signature
 from runner.core.callback import FinishedTest
 from runner.core.errors import InputError, ParamError, RunError, TargetMissedError, suggest
@@ -30,48 +26,14 @@ from runner.data.episodes import (
 )
 from runner.engine.evaluation.testing import Results
 from runner.engine.hosts.protocol import TeamHandle
+from runner.engine.params import FlowParams
 from runner.engine.run import Run
 from runner.engine.setup import Setup
-from runner.populations.exploitability import BestResponseValues
+from runner.populations.exploitability import EXACT_METRICS, BestResponseValues
 
 NASH_CONV = "nash_conv"
-EXACT_METRICS = "expected_return", "best_response"  # of each team; they come with NashConv
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class FlowParams:
-    """The keys of every flow that has tests and an objective."""
-
-    envs: Many
-    workers: FewOrZero
-    actors: FewOrZero
-    timeout: Positive | None
-    video: bool
-    infos: tuple[str, ...]
-    agent_returns: bool
-    test_on: Annotated[dict[str, dict[str, Any]], MaxLen(MAX_VARIANTS)] | None
-    callbacks: tuple[Entry, ...]
-    objective: str | None
-    direction: Literal["auto", "max", "min"]
-    target: float | None
-    require_target: bool
-
-    def __post_init__(self) -> None:
-        if self.require_target and self.target is None:
-            raise ParamError("require_target", "needs a target. Set flow.target")
-
-    def extra_metrics(self, game: Spec) -> ExtraMetrics:
-        """What to log on request. The infos that the game names come before `flow.infos`."""
-        if self.agent_returns and len(set(map(str, game.agents))) < len(game.agents):
-            raise ParamError(
-                "agent_returns",
-                f"needs agent ids that differ as text, which {list(game.agents)} do not. Rename "
-                "the agents",
-            )
-        infos = [InfoMetric.parse(text) for text in dict.fromkeys([*game.infos, *self.infos])]
-        return ExtraMetrics(infos, self.agent_returns)
 
 
 @stored(
@@ -104,10 +66,12 @@ class Objective:
         self.target = params.target
         self._other_games_metrics = list(other_games_metrics)
         self.team_metric = "return" if metric == NASH_CONV else metric
+        _team, *path = (params.objective or "").split("/")
+        self.is_on_other_game = path[:1] == [TEST_ON]
+        if self.is_on_other_game:
+            path = path[2:]  # what follows test_on/NAME
         # An agent's id is any text, so it may look like a function or like an exact metric.
-        parts = (params.objective or "").split("/")
-        self.is_on_other_game = parts[1:2] == [TEST_ON]
-        names_agent = parts[3 if self.is_on_other_game else 1 :][:1] == [AGENT_RETURN]
+        names_agent = path[:1] == [AGENT_RETURN]
         last_part = (params.objective or metric).rpartition("/")[2]
         may_be_exact = not (names_agent or self.is_on_other_game)
         wants_exact = may_be_exact and last_part in (NASH_CONV, *EXACT_METRICS)
@@ -175,8 +139,7 @@ class Objective:
         if exact := self._exact_values():
             metrics[f"test/{NASH_CONV}"] = run.summary_extras[NASH_CONV] = exact.nash_conv
             for team, means in results.items():
-                values = exact.expected[team], exact.best[team]
-                means.update(zip(EXACT_METRICS, values, strict=True))
+                means |= exact.metrics(team)
         for team, means in results.items():
             metrics |= {f"test/{team}/{name}": mean for name, mean in means.items()}
         if self._function:

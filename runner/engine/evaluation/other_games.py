@@ -13,10 +13,11 @@ from runner.config.changes import changed_by
 from runner.core.clock import Clock
 from runner.core.errors import InputError
 from runner.data.episodes import TEST_ON, ExtraMetrics
-from runner.engine.evaluation.objective import EXACT_METRICS, FlowParams, metric_names
+from runner.engine.evaluation.objective import metric_names
 from runner.engine.evaluation.testing import Results, Tester, means_of
 from runner.engine.hosts.frozen_team import FrozenTeam
 from runner.engine.hosts.protocol import TeamHandle
+from runner.engine.params import FlowParams
 from runner.engine.setup import Setup
 from runner.state.snapshot import Snapshot
 
@@ -27,7 +28,7 @@ class _OtherGame:
     extra_metrics: ExtraMetrics
     tester: Tester
 
-    def visitors(self, policies: Mapping[str, Snapshot]) -> dict[str, TeamHandle]:
+    def frozen_teams(self, policies: Mapping[str, Snapshot]) -> dict[str, TeamHandle]:
         return {team: FrozenTeam.of(self.setup.recipes[team], policies[team]) for team in policies}
 
 
@@ -59,8 +60,8 @@ class OtherGames:
                     other, {}, episodes, params.envs, extra_metrics, params.workers, params.timeout
                 )
                 game = self.games[name] = _OtherGame(other, extra_metrics, tester)
-                for visitor in game.visitors(policies).values():
-                    visitor.test_copy(1).close()
+                for frozen_team in game.frozen_teams(policies).values():
+                    frozen_team.test_copy(1).close()
             for team, policy in policies.items():
                 if mapping := policy.describe_transfer(other.recipes[team].spec):
                     setup.listed_transfers.append(f"Transfer to {team} in {key}: {mapping}")
@@ -85,12 +86,12 @@ class OtherGames:
             return
         policies = {team: self._fixed.get(team) or _policy(hosts[team]) for team in hosts}
         for name, game in self.games.items():
-            metrics = game.tester.metrics(game.visitors(policies), clock, None, new_episodes)
+            teams = game.frozen_teams(policies)
+            metrics = game.tester.metrics(teams, clock, new_episodes=new_episodes)
             exact = None if new_episodes else game.setup.evaluate_exactly(policies)
             for team, means in means_of(metrics).items():
                 if exact:
-                    values = exact.expected[team], exact.best[team]
-                    means.update(zip(EXACT_METRICS, values, strict=True))
+                    means |= exact.metrics(team)
                 for metric, mean in means.items():
                     results[team][f"{TEST_ON}/{name}/{metric}"] = mean
 

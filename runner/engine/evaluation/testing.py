@@ -7,8 +7,9 @@ import numpy as np
 
 from runner.core.clock import Clock
 from runner.core.seeds import stream
-from runner.core.trees import Array, Tree, tree_map
-from runner.data.episodes import TEST_ON, ExtraMetrics, RunningMeans
+from runner.core.trees import Array, Tree
+from runner.data.episodes import ExtraMetrics, RunningMeans
+from runner.data.trajectories import concatenate
 from runner.engine.hosts.global_generators import GlobalGenerators
 from runner.engine.hosts.protocol import TeamHandle
 from runner.engine.platform import Platform
@@ -89,7 +90,7 @@ class Tester:
             self.stopwatch.start()
             metrics = self._play_episodes(platform, new_episodes or self.episodes, clock, report)
         self.info_names |= platform.episode_totals.info_names
-        return tree_map(lambda *arrays: np.concatenate(arrays), *metrics)
+        return concatenate(metrics)
 
     def _play_episodes(
         self,
@@ -114,18 +115,6 @@ class Tester:
             if report:
                 report(self.steps, count - int(pending.sum()))
         return metrics
-
-
-def by_game(means: Mapping[str, Any]) -> dict[str, Any]:
-    """A team's results as the summary has them: under `test`, and under `test_on` by name."""
-    entries: dict[str, Any] = {"test": {}}
-    for metric, mean in means.items():
-        if metric.startswith(f"{TEST_ON}/"):
-            _, game, metric = metric.split("/", 2)
-            entries.setdefault(TEST_ON, {}).setdefault(game, {})[metric] = mean
-        else:
-            entries["test"][metric] = mean
-    return entries
 
 
 def means_of(teams: Mapping[str, Mapping[str, Array]]) -> Results:

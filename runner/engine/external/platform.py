@@ -22,7 +22,10 @@ from runner.serving.values import to_json
 
 
 class ExternalPlatform(Platform):
-    """Its `live` copies are those that hold an episode. `rows` has the copy of each."""
+    """The platform of a game that simulators play.
+
+    Its `live` copies are those that hold an episode. `rows` has the copy of each episode.
+    """
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -50,7 +53,7 @@ class ExternalPlatform(Platform):
             self.recorder = self._record_steps
 
     @property
-    def has_room(self) -> bool:
+    def has_free_copy(self) -> bool:
         return len(self.rows) < len(self.live)
 
     @property
@@ -63,7 +66,7 @@ class ExternalPlatform(Platform):
         return self._sent is not None
 
     def length_of(self, episode: str) -> int:
-        """Its steps so far."""
+        """The steps of an episode so far."""
         return int(self.episode_totals.length[self.rows[episode]])
 
     def receive(self, request: Request) -> None:

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from runner.core.clock import Clock
-from runner.core.trees import Array, Tree, some, take, tree_map
+from runner.core.trees import Array, Tree, take
+from runner.data.trajectories import concatenate
 from runner.engine.external.platform import ExternalPlatform
 from runner.engine.hosts.protocol import TeamHandle
 from runner.serving.inbox import Request
@@ -17,8 +18,9 @@ ENDLESS_FACTOR = 10
 
 
 class ExternalTest:
-    """It counts the first `episodes` that begin, since the first that end would be the short ones.
+    """One test, which is played beside the training or after it.
 
+    It counts the first `episodes` that begin, since the first that end would be the short ones.
     An episode that is abandoned, or in which a simulator takes over from a learner, is replaced.
     After the training, the test also plays episodes that do not count. To leave those unanswered
     would block a simulator that plays several in turn, and so the test's own.
@@ -48,8 +50,8 @@ class ExternalTest:
             if host.traits.learns
             for agent in host.spec.agents
         }
-        self._heard_at = time.monotonic()  # of the last request that the test was waiting for
-        self._finished_at = self._heard_at  # when `finished` last rose
+        self._request_at = time.monotonic()  # of the last request that the test was waiting for
+        self._finished_at = self._request_at  # when `finished` last rose
 
     @property
     def is_complete(self) -> bool:
@@ -71,10 +73,10 @@ class ExternalTest:
             self.counted.add(request.episode)
         self.platform.begin(request, self.clock)
 
-    def hear(self, request: Request) -> None:
-        """Note a request. While no episode counts, the test waits for any other to end."""
+    def note_request(self, request: Request) -> None:
+        """Restart the time-out. While no episode counts, the test waits for any other to end."""
         if request.episode in self.counted or not self.counted:
-            self._heard_at = time.monotonic()
+            self._request_at = time.monotonic()
 
     def is_spoiled_by(self, request: Request) -> bool:
         return request.episode in self.counted and self._has_learners_actions(request)
@@ -84,28 +86,30 @@ class ExternalTest:
         ended = self.platform.tick(self.clock)
         self.counted &= self.platform.rows.keys()
         whole = 0
-        if ended is not None and some(counts := np.isin(ended.copy, counted_rows)):
-            whole = int(counts.sum())
-            self._metrics.append(take(ended.metrics, counts))
-            self._finished_at = time.monotonic()
+        if ended is not None:
+            is_counted = np.isin(ended.copy, counted_rows)
+            whole = int(is_counted.sum())
+            if whole:
+                self._metrics.append(take(ended.metrics, is_counted))
+                self._finished_at = time.monotonic()
         self.finished += whole
         self._lost += len(counted_rows) - len(self.counted) - whole
 
     def metrics(self) -> dict[str, dict[str, Array]]:
         """By team and name, with a value for each episode."""
-        return tree_map(lambda *arrays: np.concatenate(arrays), *self._metrics)
+        return concatenate(self._metrics)
 
-    def obstacle(self, is_last: bool) -> str | None:
+    def reason_to_drop(self, is_last: bool) -> str | None:
         """Why the test is to be given up, if it is. One that `is_last` holds up the run's end."""
         if self._lost > self.episodes:
             return "simulators keep abandoning its episodes, or reporting their own actions"
         now = time.monotonic()
-        patience = self.platform.external.params.idle_timeout
-        if now - self._finished_at > patience and self._awaits_endless_episode(is_last):
+        timeout = self.platform.external.params.idle_timeout
+        if now - self._finished_at > timeout and self._awaits_endless_episode(is_last):
             return "an episode does not seem to end. Set env.max_steps, or raise env.idle_timeout"
         if self.platform.rows or self._training.rows:
-            patience *= 2  # a dead simulator's episode is first to be abandoned, and replaced
-        if is_last and now - self._heard_at > patience:
+            timeout *= 2  # a dead simulator's episode is first to be abandoned, and replaced
+        if is_last and now - self._request_at > timeout:
             return "no simulator has let the policy play"
         return None
 

@@ -25,7 +25,8 @@ from runner.state.snapshot import Snapshot
 
 # Names that a user may have given to `learn` by mistake.
 LEARN_SYNONYMS = "update", "train", "fit", "optimize", "train_step"
-FOLLOW_LOADED = "read_as", "action_scale", "normalize_epsilon", "normalize_rewards"
+# Keys that say how inputs, actions and rewards are scaled.
+SCALE_KEYS = "read_as", "action_scale", "normalize_epsilon", "normalize_rewards"
 
 
 def build_team(recipe: Recipe, context: Context, global_generators: GlobalGenerators) -> Any:
@@ -50,14 +51,14 @@ def build_team(recipe: Recipe, context: Context, global_generators: GlobalGenera
 
 
 def with_loaded_scales(params: Section, loaded: Snapshot) -> Section:
-    """Keys in `FOLLOW_LOADED` that are `auto` take their values from the loaded policy."""
+    """Keys in `SCALE_KEYS` that are `auto` take their values from the loaded policy."""
     # A model-based team has these keys in its `learner`.
     stored = loaded.params.get("learner", loaded.params)
 
     def followed(values: Any) -> Any:
         if not (isinstance(values, Mapping) and isinstance(stored, Mapping)):
             return values
-        keys = [key for key in FOLLOW_LOADED if values.get(key) == "auto" and key in stored]
+        keys = [key for key in SCALE_KEYS if values.get(key) == "auto" and key in stored]
         return {**values, **{key: stored[key] for key in keys}}
 
     values = followed(params.values)

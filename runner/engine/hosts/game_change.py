@@ -32,7 +32,9 @@ def _interface(spec: Spec) -> Any:
     return spec.describe(), columns, state, describe_entities(spec.state_entities), flags
 
 
-def hand_over(host: "InlineHost", untrained: "InlineHost", successor: "InlineHost") -> list[str]:
+def transfer_learner(
+    host: "InlineHost", untrained: "InlineHost", successor: "InlineHost"
+) -> list[str]:
     """Give `successor` all that `host` has learned, and return lines for the log.
 
     `untrained` is as `host` was when it had just been started.

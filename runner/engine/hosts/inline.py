@@ -22,7 +22,7 @@ from runner.core.view import Outcome, View
 from runner.data.episodes import Episodes, RunningMeans
 from runner.data.fragments import PackedDecisions
 from runner.engine.hosts.building import build_team, traits_of
-from runner.engine.hosts.game_change import hand_over, needs_successor
+from runner.engine.hosts.game_change import needs_successor, transfer_learner
 from runner.engine.hosts.global_generators import GlobalGenerators
 from runner.engine.hosts.partners import Partners, check_separable
 from runner.engine.hosts.protocol import PolicyWeights
@@ -259,7 +259,7 @@ class InlineHost:
             return []
         successor = InlineHost.start(recipe, self.context.copies, test=False)
         with closing(InlineHost.start(self.recipe, self.context.copies, test=False)) as untrained:
-            lines = hand_over(self, untrained, successor)
+            lines = transfer_learner(self, untrained, successor)
         if is_trial:
             successor.close()
         else:

@@ -70,7 +70,7 @@ class _Program:
         opening = self.opening
         folder = opening.folder
         record = LoggerRecord(folder, opening.keys, opening.group)
-        self._reply(Reply(record.news))
+        self._reply(Reply(record.notice))
         logger: Logger = pickle.loads(opening.pickled_logger)
         run = RunInfo(record.id, folder.name, record.group, folder, opening.config, opening.timeout)
         line = logger.start(run)

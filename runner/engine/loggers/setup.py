@@ -105,10 +105,10 @@ class LoggerSetup:
 
 
 def _send_earlier_points(run: Run, logger: LoggerProcess) -> None:
-    """After a resume. The logger's process skips those that it has had."""
-    points = [(steps, logger.log, metrics) for steps, metrics in run.curves.points()]
-    videos = [(steps, logger.video, path) for steps, path in run.folder.videos().items()]
-    earlier: list[tuple[int, Any, Any]] = [*points, *videos]
+    """Send the points and videos from before a resume. The logger skips those that it has had."""
+    earlier: list[tuple[int, Any, Any]] = []  # the step, the method that sends it, and the content
+    earlier += [(steps, logger.log, metrics) for steps, metrics in run.curves.points()]
+    earlier += [(steps, logger.video, path) for steps, path in run.folder.videos().items()]
     for steps, send, content in sorted(earlier, key=lambda entry: entry[0]):
         if steps <= run.clock.steps:  # a later video will be made again
             send(steps, content)

@@ -10,16 +10,16 @@ from runner.config.params import Entry
 from runner.config.ranges import Many, MatchSize
 from runner.core.errors import InputError
 from runner.core.stored import stored
-from runner.data.episodes import NO_EXTRA_METRICS, Episodes
-from runner.engine.evaluation.testing import Tester
+from runner.data.episodes import Episodes
 from runner.engine.hosts.frozen_team import FrozenTeam
 from runner.engine.hosts.protocol import Host, TeamHandle
 from runner.engine.hosts.recipe import Recipe
+from runner.engine.params import TrainingParams
 from runner.engine.pools.league_games import LeagueGames
 from runner.engine.pools.matches import Matches
 from runner.engine.run import Run
 from runner.engine.setup import Setup
-from runner.engine.training import TrainingFlow, TrainingParams
+from runner.engine.training import TrainingFlow
 from runner.state.snapshot import Snapshot
 from runner.storage.pools import Pool
 
@@ -61,16 +61,10 @@ class League(TrainingFlow[P]):
             raise InputError("No team learns. Pick a learner, or compare with flow=tournament.")
 
         self.pools = self._make_pools(recipes)
-        tester = Tester(
-            setup,
-            hosts={},
-            episodes=params.match_episodes,
-            copies=params.match_envs or params.envs,
-            extra_metrics=NO_EXTRA_METRICS,
-            workers=params.workers,
-            timeout=params.timeout,
+        copies = params.match_envs or params.envs
+        self.matches = Matches(
+            setup, self.pools, params.match_episodes, copies, params.workers, params.timeout
         )
-        self.matches = Matches(setup, self.pools, tester)
         self.matches.add_players(params.members, "flow.members")
         self._add_initial_members(started)
 

@@ -13,9 +13,9 @@ from runner.data.episodes import ExtraMetrics
 from runner.engine.hosts.frozen_team import FrozenTeam
 from runner.engine.hosts.inline import InlineHost
 from runner.engine.hosts.protocol import Host
+from runner.engine.params import TrainingParams
 from runner.engine.platform import Platform
 from runner.engine.setup import Setup
-from runner.engine.training import TrainingParams
 from runner.games.wrappers.rotated import Rotated
 from runner.populations.mixture import Mixture
 from runner.state.capture import capture
@@ -69,9 +69,14 @@ class LeagueGames(FrozenTeam):
         }
         self.hosts: dict[str, Host] = {team: self.opponents.get(team, learner) for team in pools}
         self.platform = Platform(
-            game, params.envs, setup.options, self.hosts, extra_metrics, timeout=params.timeout
+            game,
+            params.envs,
+            setup.options,
+            self.hosts,
+            extra_metrics,
+            timeout=params.timeout,
+            aligned=params.align_episodes,
         )
-        self.platform.aligned = params.align_episodes
 
     def _start_opponent_mixture(self, team: str, pool: Pool) -> InlineHost:
         """Start a mixture that plays `team` with the members of its pool."""

@@ -9,7 +9,7 @@ from runner.algorithms.factory import team_factory
 from runner.config.params import Entry
 from runner.core.errors import InputError
 from runner.engine.hosts.recipe import PartnerPool, Recipe
-from runner.engine.pools.players import describe_transfers, find_players
+from runner.engine.pools.players import add_players, restore_players
 from runner.engine.setup import Setup
 from runner.storage.policies import policy_origin
 from runner.storage.pools import Pool
@@ -34,15 +34,10 @@ def add_partners(setup: Setup, entries: Sequence[Entry], learner_seats: int) -> 
         team: Pool(team, recipe.options.test_mode or "sample", setup.resumed)
         for team, recipe in recipes.items()
     }
-    if setup.resumed:  # the run has its own copies
-        for pool in pools.values():
-            pool.restore_listed()
+    if setup.resumed:
+        restore_players(setup, pools.values())
     else:
-        players = find_players(entries, recipes, KEY)
-        setup.listed_transfers += describe_transfers(players, recipes)
-        for name, seats in players:
-            for team, snapshot in seats.items():
-                pools[team].add(snapshot, name, source=snapshot.source)
+        add_players(setup, pools, entries, KEY)
     if not any(pools.values()):
         raise InputError(f"{KEY}: the run's copies of them, under pool/, are gone. Restore them.")
 
@@ -51,7 +46,6 @@ def add_partners(setup: Setup, entries: Sequence[Entry], learner_seats: int) -> 
             names = tuple(map(pool.name, range(len(pool))))
             partners = PartnerPool(tuple(pool.members), names, learner_seats, pool.test_mode)
             setup.recipes[team] = replace(recipes[team], partners=partners)
-            setup.listed_policies += pool.members
     setup.exploitability = None  # it would evaluate the learner beside itself
 
 

@@ -1,7 +1,7 @@
 """The frozen players that a config lists: stored policies, scripted teams and users' classes."""
 
 import inspect
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -12,8 +12,10 @@ from runner.config.ranges import MAX_MEMBERS
 from runner.core.errors import InputError, suggest
 from runner.engine.hosts.inline import InlineHost
 from runner.engine.hosts.recipe import Recipe
+from runner.engine.setup import Setup
 from runner.state.snapshot import Snapshot
 from runner.storage.policies import find_policy, policy_paths
+from runner.storage.pools import Pool
 
 SCRIPTED = {
     "random": "runner.algorithms.scripted->Random",
@@ -38,7 +40,31 @@ class PlayerOptions:
     team: str | None = None  # the only team that it may play
 
 
-def find_players(entries: Sequence[Entry], recipes: Mapping[str, Recipe], key: str) -> list[Player]:
+def add_players(
+    setup: Setup, pools: Mapping[str, Pool], entries: Sequence[Entry], key: str
+) -> None:
+    """Add the players that the config lists under `key` to the pool of each team that they fit."""
+    recipes = {team: setup.recipes[team] for team in pools}
+    players = _find_players(entries, recipes, key)
+    setup.listed_transfers += _describe_transfers(players, recipes)
+    for name, seats in players:
+        # A pool that serves several seats gets each of the player's different policies once.
+        distinct = {(pools[team], policy.sha256()): policy for team, policy in seats.items()}
+        for (pool, _), policy in distinct.items():
+            pool.add(policy, name, source=policy.source)
+            setup.listed_policies.append(policy)
+
+
+def restore_players(setup: Setup, pools: Iterable[Pool]) -> None:
+    """As `add_players`, from a resumed run's own copies of them."""
+    for pool in pools:
+        pool.restore_listed()
+        setup.listed_policies += pool.members
+
+
+def _find_players(
+    entries: Sequence[Entry], recipes: Mapping[str, Recipe], key: str
+) -> list[Player]:
     """The players that the config lists under `key`.
 
     Each has a unique name, and has been built once to check that it can play.
@@ -52,7 +78,7 @@ def find_players(entries: Sequence[Entry], recipes: Mapping[str, Recipe], key: s
     return list(players.values())
 
 
-def describe_transfers(players: Sequence[Player], recipes: Mapping[str, Recipe]) -> list[str]:
+def _describe_transfers(players: Sequence[Player], recipes: Mapping[str, Recipe]) -> list[str]:
     """For the log: how the players play agents that they were not learned for."""
     names: dict[tuple[str, str], list[str]] = {}
     for name, seats in players:

@@ -162,17 +162,17 @@ def test_a_copy_of_a_folder_gets_a_new_id_and_a_moved_one_keeps_its_own():
     original.note_sent(10, ["b"])
     shutil.copytree("original", "copy")
     copy = record("copy")
-    assert (copy.id != original.id, "is a copy of" in copy.news) == (True, True)
+    assert (copy.id != original.id, "is a copy of" in copy.notice) == (True, True)
     assert not copy.was_sent(0, ["a"])
 
     Path("original").rename("moved")
     moved = record("moved")
-    assert (moved.id, moved.news) == (original.id, None)
+    assert (moved.id, moved.notice) == (original.id, None)
     points = [(9, "c"), (10, "a"), (10, "b"), (10, "c"), (11, "a")]
     assert [moved.was_sent(steps, [tag]) for steps, tag in points] == [True] * 3 + [False] * 2
 
     Path("moved/logger.json").write_text("{")
-    assert "is damaged" in record("moved").news
+    assert "is damaged" in record("moved").notice
 
 
 def test_runs_share_a_group_if_only_their_seeds_or_machines_differ():
