@@ -183,8 +183,8 @@ class TrainingFlow(ABC, Generic[P]):
         """Train until the budget is spent, the objective stops the run, or a signal arrives."""
         if self.ended:
             run.terminal.say(
-                "The run had ended. To continue, give it a larger budget, such as flow.steps. To "
-                "test it or record a video, use flow=evaluate."
+                f"The run had ended. {self._how_to_continue(run)} To test it or record a video, "
+                "use flow=evaluate."
             )
         for platform in self.platforms:
             platform.stopwatch = run.stopwatch
@@ -202,6 +202,12 @@ class TrainingFlow(ABC, Generic[P]):
                 self._advance(run)
         self._test_best(run)
         self._diagnose(run)
+
+    def _how_to_continue(self, run: Run) -> str:
+        """The advice for a resumed run that had already ended."""
+        if self._progress(run) < 1 and self.objective.meets(self.objective.target):
+            return "To continue, change flow.target, which it has reached, or set it to null."
+        return "To continue, give it a larger budget, such as flow.steps."
 
     def _between_ticks(self, run: Run, interrupted: bool) -> None:
         """Log, test and write a checkpoint, if each is due, and decide whether the run ends."""

@@ -185,17 +185,25 @@ class Curriculum(TrainingFlow[TrainTestParams]):
     def _in_last_stage(self) -> bool:
         return self.position.index == len(self.stages) - 1
 
+    @property
+    def _is_complete(self) -> bool:
+        return self._in_last_stage and self.position.is_over
+
     def after_restore(self, run: Run) -> None:
-        if self._in_last_stage and self.position.is_over:
+        if self._is_complete:
             self.ended = True
-            log.warning(
-                "The last stage has ended by a limit of its own, so a larger budget has no effect. "
-                "To train on, start a new run with team.load=RUN."
-            )
             return
         super().after_restore(run)
         if self.params.horizon == "current":
             self.horizon = self._planned_budget
+
+    def _how_to_continue(self, run: Run) -> str:
+        if self._is_complete:
+            return (
+                "Its last stage has reached its own limit, so a larger budget has no effect. To "
+                "train on, start a new run with team.load=RUN."
+            )
+        return super()._how_to_continue(run)
 
     def _progress(self, run: Run) -> float:
         """Each stage may overrun its budget by a tick, so their sum must not end the run."""

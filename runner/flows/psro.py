@@ -157,9 +157,17 @@ class PSRO(League[PSROParams]):
             self._update_meta_strategies(run)
             self._test(run, 0)
         self._write_mixtures(run)
-        if self.ended and self._has_stalled():
-            run.terminal.say("It had stopped gaining. To continue, add flow.patience=null.")
         super().run(run)
+
+    def _how_to_continue(self, run: Run) -> str:
+        changes = []
+        if self._has_stalled():
+            changes.append("add flow.patience=null, as it had stopped gaining")
+        if self.rounds >= self.params.rounds:
+            changes.append("raise flow.rounds")
+        if changes:
+            return f"To continue, {', and '.join(changes)}."
+        return super()._how_to_continue(run)
 
     def conclude(self) -> float | None:
         if self.training_teams:

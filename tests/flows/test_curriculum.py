@@ -127,6 +127,16 @@ class TestTargets:
         result = run(f"{self.LINE} {stages('{steps: 1}', '{target: 2}')}")
         assert result.summary["stages"][1] == {"start": 1, "end": 2, "ended_by": "target"}
         assert result.summary["steps"] == 2
+        resumed = resume(result.folder, "flow.steps=9")
+        assert resumed.summary["steps"] == 2
+        assert "a larger budget has no effect" in resumed.out
+        assert "give it a larger budget" not in resumed.out
+
+    @pytest.mark.more
+    def test_a_run_that_has_reached_its_target_says_how_to_go_on(self):
+        folder = run(f"{self.LINE} flow.target=1").folder
+        assert "To continue, change flow.target" in resume(folder).out
+        assert resume(folder, "flow.target=null").summary["steps"] == 6
 
     @pytest.mark.more
     def test_a_run_that_ends_in_an_earlier_stage_has_no_objective_there(self):

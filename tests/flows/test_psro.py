@@ -108,3 +108,14 @@ def test_there_is_no_nash_conv_if_the_oracles_give_no_probabilities():
 )
 def test_wrong_input(line, words):
     assert words in refusal(f"flow=psro {line}")
+
+
+@pytest.mark.more
+def test_an_ended_run_names_the_keys_that_let_it_continue():
+    line = f"{RPS} {custom('Playlist')} +team.actions=[0] flow.min_gain=9"
+    folder = run(f"{line} flow.rounds=2 flow.patience=1").folder
+    out = resume(folder).out
+    assert "add flow.patience=null" in out and "budget" not in out
+    assert resume(folder, "flow.patience=null").summary["rounds"] == 2
+    assert "raise flow.rounds" in resume(folder).out
+    assert resume(folder, "flow.rounds=3").summary["rounds"] == 3
