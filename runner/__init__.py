@@ -91,10 +91,16 @@ def load_policy(
     *,
     strict: bool = False,
 ) -> Any:
-    """A stored policy with `act(observations, infos=None)` and `reset()`, for raw observations.
+    """Load a stored policy, which plays from a game's raw observations.
 
-    `path` is a policy file, or a run folder, where `team` and `pick` choose among its policies.
-    With `strict`, an id that is not of its agents is an error. See docs/deploying.md for the rest.
+    - `path`: a run folder, or a policy file.
+    - `team`: whose policy to take from a run of several teams.
+    - `pick`: `"last"` or `"best"`, among a run's policies.
+    - `seed`: of the generator from which the policy samples.
+    - `strict`: whether an id that is not one of its agents is an error, or is ignored.
+
+    The policy has `act`, `reset`, `new_episode`, `probabilities`, `q_values` and `values`. A `team`
+    or a `pick` that has no effect, as beside a policy file, gets a warning.
     """
     from runner.inference.standalone import StandalonePolicy  # deferred, to keep the import fast
 

@@ -42,7 +42,7 @@ from runner.parallel.watchdog import patience
 from runner.populations.exploitability import BestResponseValues, Exploitability
 from runner.state.migrations import with_inherited_keys
 from runner.state.snapshot import Snapshot
-from runner.storage.policies import find_policy
+from runner.storage.policies import find_policy, ignores_pick
 from runner.storage.recorder import Recorder
 from runner.storage.run_folder import RunFolder
 
@@ -141,6 +141,9 @@ class Setup:
         if options.load is not None:
             path = str(self.resumed.loaded(copy_name)) if self.resumed else options.load
             loaded = find_policy(path, name, options.pick, params.key_of("load")).snapshot
+            if not self.resumed and ignores_pick(path, options.pick):
+                setting = f"{params.key_of('pick')}={options.pick}"
+                log.warning("%s has no effect: %s is a policy file, not a run.", setting, path)
             self.loaded_policies[copy_name] = loaded
             params = with_loaded_scales(params, loaded)
         return Recipe(

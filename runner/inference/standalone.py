@@ -1,7 +1,7 @@
 """A stored policy that plays from a game's raw observations, in one episode or in many."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 from runner.algorithms.scripted import Scripted
 from runner.config.imports import resolve
 from runner.core.context import Context
-from runner.core.errors import InputError, suggest
+from runner.core.errors import InputError, suggest, warn
 from runner.core.spec import Spec
 from runner.core.stored import stored
 from runner.core.view import View
@@ -28,7 +28,7 @@ from runner.inference.raw_observations import (
 from runner.populations.mixture import flatten_mixture
 from runner.state.snapshot import Snapshot
 from runner.storage.key_order import with_key_order
-from runner.storage.policies import StoredPolicy, find_policy
+from runner.storage.policies import StoredPolicy, find_policy, ignores_pick
 
 Episodes = Sequence[PolicyEpisode] | None
 
@@ -60,6 +60,7 @@ class StandalonePolicy:
         self, path: str | Path, team: str | None, pick: str, seed: int, strict: bool = False
     ) -> None:
         self._stored = snapshot, origin = find_teams_policy(path, team, pick)
+        _warn_of_unused_choices(path, team, pick, origin)
         self.spec = spec_of(self._stored)
         self.agents = list(self.spec.agents)
         self.reader = ObservationReader(self.spec, strict)
@@ -261,6 +262,17 @@ def find_teams_policy(
             f"{path} has several teams, so give one as {team_key}. {suggest('', teams)}"
         )
     return find_policy(str(path), team, pick, key)
+
+
+def _warn_of_unused_choices(
+    path: str | Path, team: str | None, pick: str, origin: Mapping[str, Any]
+) -> None:
+    """A policy file leaves nothing to choose, and the only team of a run stands in for any."""
+    stored_team = origin.get("team", team)
+    if team not in (None, stored_team):
+        warn(f"{path} has no policy of a team {team}, so that of {stored_team} is used.")
+    if ignores_pick(path, pick):
+        warn(f"The pick {pick} has no effect: {path} is a policy file, not a run.")
 
 
 def spec_of(policy: StoredPolicy) -> Spec:

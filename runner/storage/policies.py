@@ -136,6 +136,12 @@ def find_policy(load: str, team: str | None, pick: str, key: str) -> StoredPolic
     return read_policy(path, f"{key}={path}")
 
 
+def ignores_pick(load: str | Path, pick: str) -> bool:
+    """Whether `load` is a policy file, and not the one that a `pick` other than "last" asks for."""
+    path = Path(load).expanduser()
+    return path.is_file() and pick not in ("last", path.name)
+
+
 def _extend_import_path(policy: Path) -> None:
     """As a last resort, import users' modules from here, or from where the policy's run started."""
     with suppress(InputError, IndexError):

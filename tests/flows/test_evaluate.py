@@ -1,3 +1,5 @@
+import pytest
+
 from tests.fakes.harness import BRIEF, refusal, run, zoo
 
 EVALUATE = "flow=evaluate flow.test_episodes=2"
@@ -41,3 +43,15 @@ def test_it_warns_if_the_agents_stand_in_another_order():
     line = f"{EVALUATE} team=saved team.load={folder}"
     assert "swapped roles" not in run(line).err
     assert "swapped roles" in run(f"{line} env.args.names=[a1,a0]").err
+
+
+@pytest.mark.more
+def test_a_pick_beside_a_policy_file_gets_a_warning():
+    folder = run(f"env=rock_paper_scissors team=random {BRIEF} flow.steps=4").folder
+    file = folder / "policies/red/last"
+    line = f"{EVALUATE} team=saved team.pick=best"
+    assert "team.pick=best has no effect" in run(f"{line} team.load={file}").err
+    assert "no effect" not in run(f"{line} team.load={folder}").err
+    players = f"flow.players=[random,{{load:{file},pick:best}}]"
+    tournament = run(f"flow=tournament env=rock_paper_scissors {players} flow.test_episodes=1")
+    assert "flow.players.1.pick=best has no effect" in tournament.err

@@ -1,10 +1,15 @@
+import shutil
+from pathlib import Path
+
 import pytest
+from gymnasium.spaces import Discrete
 from mpe2 import simple_tag_v4
 
 import runner
 from runner.config.imports import resolve
 from tests.fakes.games import Lock, Nim
 from tests.fakes.harness import BRIEF, ROOT, eager, gym, run, zoo
+from tests.fakes.policies import alike, random_policy
 
 SHORT = "flow.envs=8 flow.test_every=0 team.lr=3e-3"
 
@@ -48,3 +53,20 @@ def test_it_remembers_until_it_is_reset():
         while not done:
             obs, reward, done, _, _ = game.step(policy.act(obs))
         assert reward == 1
+
+
+def test_a_team_or_a_pick_that_chooses_nothing_gets_a_warning(capsys):
+    file = random_policy("dqn", alike(Discrete(2), Discrete(2)), masked=False)  # of the team red
+    Path("run/policies/red").mkdir(parents=True)
+    best = shutil.copy(file, "run/policies/red/best")
+    for path, team, pick, warning in [
+        (file, "red", "last", ""),
+        (best, None, "best", ""),
+        ("run", "red", "best", ""),
+        (file, None, "best", "The pick best has no effect"),
+        (file, "blue", "last", "has no policy of a team blue, so that of red is used"),
+        ("run", "blue", "best", "has no policy of a team blue, so that of red is used"),
+    ]:
+        assert runner.load_policy(path, team, pick).act({"bot_0": 0}).keys() == {"bot_0"}
+        printed = capsys.readouterr().err
+        assert warning in printed if warning else not printed

@@ -1,6 +1,7 @@
 """The frozen players that a config lists: stored policies, scripted teams and users' classes."""
 
 import inspect
+import logging
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from runner.engine.hosts.inline import InlineHost
 from runner.engine.hosts.recipe import Recipe
 from runner.engine.setup import Setup
 from runner.state.snapshot import Snapshot
-from runner.storage.policies import find_policy, policy_paths
+from runner.storage.policies import find_policy, ignores_pick, policy_paths
 from runner.storage.pools import Pool
 
 SCRIPTED = {
@@ -22,6 +23,8 @@ SCRIPTED = {
     "scripted": "runner.algorithms.scripted->Scripted",
     "constant": "runner.algorithms.scripted->Constant",
 }
+
+log = logging.getLogger(__name__)
 
 
 class Player(NamedTuple):
@@ -149,6 +152,8 @@ def _stored_players(
         )
     if len(paths) > MAX_MEMBERS:
         raise InputError(f"{source} names over {MAX_MEMBERS:,} policies. Narrow it.")
+    if all(ignores_pick(path, options.pick) for path in paths):
+        log.warning("%s.pick=%s has no effect: it names files, not a run.", key, options.pick)
     for path in paths:
         seats = {team: find_policy(str(path), team, options.pick, key).snapshot for team in teams}
         if not options.name:
