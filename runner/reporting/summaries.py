@@ -16,7 +16,7 @@ from runner.config.params import show
 
 OVERLAID_METRICS = {
     "Tests": ["test/return", "test/win_rate"],
-    "TrainingFlow": ["train/return", "train/win_rate", "train/value_loss", "train/policy_entropy"],
+    "Training": ["train/return", "train/win_rate", "train/value_loss", "train/policy_entropy"],
 }
 
 

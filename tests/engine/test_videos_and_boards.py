@@ -3,6 +3,7 @@ import json
 import pytest
 from PIL import Image, ImageSequence
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 from tests.fakes.harness import BRIEF, custom, eager, gym, refusal, resume, run
@@ -83,4 +84,6 @@ def test_tensorboard_has_the_settings_the_final_metrics_the_config_and_a_layout(
     assert events.Tensors("final/objective")[0].tensor_proto.float_val == [7]
     assert b"    seed: 3\n" in events.Tensors("config")[0].tensor_proto.string_val[0]
     (layout,) = events.Tensors("custom_scalars__config__")
-    assert b"^test/[^/]+/return$" in layout.tensor_proto.string_val[0]
+    tests, training = Layout.FromString(layout.tensor_proto.string_val[0]).category
+    assert (tests.title, training.title) == ("Tests", "Training")
+    assert tests.chart[0].multiline.tag == ["^test/[^/]+/return$"]
