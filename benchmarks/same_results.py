@@ -37,13 +37,15 @@ def digest_of_run() -> str:
 def print_digests(names: list[str]) -> None:
     """With whichever marl-run comes first on the path."""
     sys.path.append(str(ROOT))
-    from tests.fixtures.cases import CASES, RAY_CASES
+    from tests.fixtures.cases import CASES_BY_FORMAT, RAY_CASES
     from tests.fixtures.make import play
 
+    cases = CASES_BY_FORMAT[max(CASES_BY_FORMAT)]
+    repeatable = [name for name in cases if name != "external"]
     digests = {}
-    for name in names or CASES:
+    for name in names or repeatable:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            play((CASES | RAY_CASES)[name], interrupt=False)
+            play((cases | RAY_CASES)[name], interrupt=False)
             digests[name] = digest_of_run()
     print(json.dumps(digests))
 
@@ -66,7 +68,7 @@ def compare(commit: str, names: list[str]) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commit")
-    parser.add_argument("cases", nargs="*", help="by default, all that do not start Ray")
+    parser.add_argument("cases", nargs="*", help="by default, all but those with Ray or HTTP")
     parser.add_argument("--digests", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.digests:

@@ -13,7 +13,7 @@ from pathlib import Path
 from unittest import mock
 
 from runner.cli import job, resume
-from runner.client import Client, TrainingOverError
+from runner.client import Client, RefusedError, TrainingOverError
 from runner.serving import server
 from tests.fakes.harness import ROOT, attempt
 
@@ -106,6 +106,12 @@ def count_up(client, start=0, steps=3, truncated=False, actions=None):
     for at in range(start, start + steps):
         episode.act({"agent": [at]}, {"agent": at}, actions=actions)
     episode.end({"agent": [start + steps]}, {"agent": start + steps}, truncated)
+
+
+def counting(client):
+    """A simulator that counts up until the run ends, or is interrupted."""
+    with suppress(RefusedError):
+        forever(count_up)(client)
 
 
 def block(page, language):

@@ -10,7 +10,7 @@ import pytest
 from runner.state.nodes import declared_in
 from runner.storage.checkpoints import Checkpoints
 from tests.fakes.harness import BRIEF, eager, run
-from tests.fixtures.cases import RAY_CASES
+from tests.fixtures.cases import CASES_BY_FORMAT, RAY_CASES
 from tests.fixtures.opening import read_json, unpack
 from tests.on_nodes.nodes import HEAD, SECOND, wait_for
 
@@ -37,8 +37,9 @@ def test_a_lost_driver_resumes_to_the_weights_of_an_unbroken_run_with_any_host(s
 
 
 @pytest.mark.parametrize("case", RAY_CASES)
-def test_a_run_of_format_1_resumes_on_ray(start, case):
-    (folder,) = unpack(case)
+@pytest.mark.parametrize("format", CASES_BY_FORMAT)
+def test_a_run_of_each_format_resumes_on_ray(start, format, case):
+    (folder,) = unpack(case, format)
     steps = read_json(folder / "summary.json")["steps"]
     resumed = start("resume=run").result()
     assert f"Resuming at step {steps}." in resumed.out

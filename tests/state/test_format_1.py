@@ -1,70 +1,28 @@
-"""Runs that the first release stored load, resume and are reported. See tests/fixtures."""
+"""The migration of format 1 puts each part where it belongs. See also test_stored_runs.py."""
 
 import contextlib
-import csv
 import sys
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 
 import runner
-from runner.cli import report
-from runner.comparison import figures
 from runner.core.context import Role
 from runner.core.trees import tree_leaves
 from runner.engine.experiment import Experiment
 from runner.engine.rollout_actor import RolloutActor
-from runner.engine.run import Run
-from runner.state.nodes import declared_in, map_children
-from runner.state.restore import MismatchError
-from runner.storage.policies import read_policy
+from runner.state.nodes import declared_in
 from runner.storage.run_folder import RunFolder
-from tests.fakes.compiled_games import start_as_the_release_did, view_of
+from tests.fakes.compiled_games import view_of
 from tests.fakes.harness import resume, run
-from tests.fixtures.cases import CASES, RAY_CASES
-from tests.fixtures.opening import format_1_values, raw_checkpoint, raw_weights, read_json, unpack
+from tests.fixtures.cases import CASES
+from tests.fixtures.opening import format_1_values, raw_checkpoint, read_json, unpack
+from tests.fixtures.restoring import arrays_in, reported, restored
 
-RESUMABLE = [case for case in CASES if case != "evaluate"]
-# The warnings that a resume gives today for a run of its own too.
-WARNINGS = {
-    "dqn_without_replay": "continues without replays",
-    "mpc_known_model": "An episode was cut",
-    "users_game_and_teams": "Team blue",
-}
 # These keep built-in objects, such as an action codec, whose arrays are built anew.
 WITH_CONSTANTS = "users_game_and_teams", "users_borrowed_objects", "self_play_two_learners"
-
-
-@contextlib.contextmanager
-def restored(folder):
-    """The flow and the run as a resume has them before its first tick."""
-    sys.path.append(str(Path.cwd()))
-    folder = RunFolder(folder)
-    config, _ = folder.read()
-    with contextlib.closing(Experiment(config, resumed=folder)) as experiment:
-        flow = experiment.flow
-        resumed = Run(folder, flow.hosts, experiment.origin, config["seed"])
-        with contextlib.closing(resumed.curves):
-            try:
-                resumed.restore(flow, folder.checkpoints.newest())
-            except MismatchError as error:
-                pytest.fail(f"{error}\nAdd a migration: see runner/state/migrations/__init__.py.")
-            yield flow, resumed
-
-
-def reported(*folders):
-    """The rows of the report's table. Its plots would take most of the time."""
-    with mock.patch.object(figures, "figures", return_value=[]):
-        assert report.main([*folders, "--out", "report"]) == 0
-    return list(csv.DictReader(Path("report/results.csv").read_text().splitlines()))
-
-
-def arrays_in(nodes):
-    arrays = (leaf for leaf in tree_leaves(nodes) if isinstance(leaf, np.ndarray))
-    return {(array.dtype.str, array.shape, array.tobytes()) for array in arrays}
 
 
 def without_particles(node):
@@ -79,63 +37,13 @@ def without_particles(node):
     return node
 
 
-def without_references(root):
-    """Each `again` becomes what it refers to."""
-    shared = {}
-
-    def resolved(node):
-        match node:
-            case ["shared", number, inner]:
-                shared[number] = resolved(inner)
-                return shared[number]
-            case ["again", number]:
-                return shared.get(number, ["same"])
-            case ["captured", inner]:
-                return ["captured", without_references(inner)]
-        return map_children(resolved, node)
-
-    return resolved(root)
-
-
-def differences(stored, actual, path=""):
-    """The paths at which the restored objects differ from what was stored."""
-    match stored, actual:
-        case ["either", declared, plain], _:
-            yield from differences(declared if actual[0] == "declared" else plain, actual, path)
-        case (["lost" | "same"], _) | (["object", _], ["code"]):
-            pass
-        case ["set", _, stored_entries], ["set", _, actual_entries]:
-            yield from differences(sorted(stored_entries), sorted(actual_entries), path)
-        case dict(), dict() if stored.keys() == actual.keys():
-            for name in stored:
-                yield from differences(stored[name], actual[name], f"{path}.{name}")
-        case list(), list() if len(stored) == len(actual):
-            for pair in zip(stored, actual, strict=True):
-                yield from differences(*pair, path)
-        case np.ndarray(), np.ndarray():
-            if arrays_in(stored) != arrays_in(actual):
-                yield path
-        case _:
-            if isinstance(stored, dict | list) or repr(stored) != repr(actual):
-                yield path
-
-
-@pytest.mark.parametrize("case", RESUMABLE)
-def test_all_that_the_release_stored_is_in_the_restored_objects(case):
+@pytest.mark.parametrize("case", sorted(CASES.keys() - {"evaluate", *WITH_CONSTANTS}))
+@pytest.mark.make_test("mappo_recurrent", "dqn_prioritised", "dyna", "psro")
+def test_no_array_is_lost_in_the_migration(case):
     folder = unpack(case)[-1]
     with restored(folder) as (flow, resumed):
         captured = resumed.capture(flow, replays=True)
-    stored = RunFolder(folder).checkpoints.newest()
-    pairs = [(stored[part], captured[part]) for part in ("run", "flow")]
-    for team, state in stored["teams"].items():
-        if isinstance(state, dict):
-            pairs += [(state[part], captured["teams"][team][part]) for part in state]
-        else:
-            pairs.append((state, captured["teams"][team]))
-    for pair in pairs:
-        assert list(differences(*map(without_references, pair))) == []
-    if case not in WITH_CONSTANTS:
-        assert arrays_in(without_particles(raw_checkpoint(folder))) <= arrays_in(captured)
+    assert arrays_in(without_particles(raw_checkpoint(folder))) <= arrays_in(captured)
 
 
 @pytest.mark.parametrize("case", ["mappo_recurrent", "sweep", "dqn_prioritised", "vdn_recurrent"])
@@ -237,50 +145,6 @@ def test_a_users_learner_comes_back_with_its_global_generators():
     assert host.team.trigger.passed == stored["team"]["trigger"]["passed"] > 0
     with host._global_generators:
         np.testing.assert_equal(torch.get_rng_state().numpy(), stored["_streams"]["state"][2])
-
-
-@pytest.mark.parametrize("case", RESUMABLE)
-@pytest.mark.make_test("mappo_recurrent", "qmix", "psro", "users_game_and_teams")
-def test_it_resumes_to_its_end_and_is_reported(case):
-    folder = unpack(case)[-1]
-    before = (folder / "metrics.jsonl").read_text()
-    steps = read_json(folder / "summary.json")["steps"]
-    result = resume("run")
-    assert f"Resuming at step {steps}." in result.out
-    assert all(WARNINGS.get(case, "nothing") in line for line in result.err.splitlines())
-    assert read_json(folder / "summary.json")["status"] == "finished"
-    assert (folder / "metrics.jsonl").read_text().startswith(before)
-    if case == "tournament":  # which has standings of its own, and no tests to report
-        assert len(read_json(folder / "summary.json")["players"]) == 3
-    else:
-        objective = read_json(folder / "summary.json")["objective"]["last"]
-        assert objective in [pytest.approx(float(row["score"])) for row in reported("run")]
-
-
-@pytest.mark.parametrize("case", [*CASES, *RAY_CASES])
-@pytest.mark.make_test("masac_recurrent", "mpc", "saved_mixture", "users_network")
-def test_its_policies_load_with_the_weights_that_were_stored(case):
-    unpack(case)
-    sys.path.append(str(Path.cwd()))
-    files = [*Path().rglob("policies/*/*"), *Path().rglob("pool/*/*")]
-    assert files
-    for file in files:
-        snapshot, _ = read_policy(file, str(file))
-        np.testing.assert_equal(list(snapshot.weights.values()), raw_weights(file))
-        if not snapshot.algorithm.endswith("Scripted"):  # which needs its game
-            assert runner.load_policy(file).agents[0] == snapshot.groups[0]["agents"][0]
-
-
-@pytest.mark.parametrize(
-    "case", ["mappo_recurrent", "ippo_images", "masac_recurrent", "maddpg_and_td3", "mpc", "psro"]
-)
-@pytest.mark.make_test("mappo_recurrent", "maddpg_and_td3")
-def test_its_last_policy_gets_the_return_that_it_got_in_the_release(case, monkeypatch):
-    start_as_the_release_did(monkeypatch)
-    (folder,) = unpack(case)
-    stored = read_json(folder / "summary.json")["teams"]["red"]["test"]
-    result = run("flow=evaluate team=saved team.load=run flow.envs=2 flow.test_episodes=2")
-    assert result.test()["return"] == pytest.approx(stored["return"], abs=1e-3)
 
 
 def test_an_evaluation_is_reported_with_the_return_that_it_stored():

@@ -4,6 +4,7 @@ import importlib
 import json
 import pkgutil
 import shutil
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -26,19 +27,15 @@ from runner.state.restore import MismatchError, restore
 from runner.storage.policies import read_policy
 from runner.storage.run_folder import RunFolder
 from tests.fakes.harness import BRIEF, attempt, eager, refusal, resume, run
-from tests.fixtures.cases import CASES, RAY_CASES
+from tests.fixtures.cases import CASES_BY_FORMAT, RAY_CASES
 from tests.fixtures.make import composed_options
-from tests.fixtures.opening import FORMAT_1, read_json, unpack
+from tests.fixtures.opening import released_options, unpack
 
-MIGRATIONS = "runner/state/migrations/format_1_to_2.py"
+RELEASED = max(CASES_BY_FORMAT)
+MIGRATIONS = f"runner/state/migrations/format_{RELEASED}_to_{RELEASED + 1}.py"
 NEW_KEYS_FILE = "runner/state/migrations/__init__.py"
 # Of the classes that no released format has, and that therefore need no migration.
-NEW_KINDS = {"hmp_ending", "experience_record", "jaxmarl", "shared_rows"}
-NEW_KINDS |= {"episode_reservoir", "happo", "pqn", "sims"}
-NEW_KINDS |= {"external", "external_game"}
-NEW_KINDS |= {"cross_play", "partners"}
-NEW_KINDS |= {"curriculum", "stage_position"}
-NEW_KINDS |= {"policy_episode"}
+NEW_KINDS = set()
 # Of the classes that are only ever stored as a subclass, which has a kind of its own.
 BASES = {
     "training",
@@ -61,19 +58,20 @@ def declared_parts():
     }
 
 
-def migrated_parts(working_folder, monkeypatch):
+def migrated_parts(format, working_folder, monkeypatch):
     parts_by_kind = {}
-    for case in (*CASES, *RAY_CASES):
+    for case in (*CASES_BY_FORMAT[format], *RAY_CASES):
         (working_folder / case).mkdir()
         monkeypatch.chdir(working_folder / case)
-        for folder in unpack(case):
+        for folder in unpack(case, format):
             for kind, parts in declared_in(RunFolder(folder).checkpoints.newest()):
                 parts_by_kind.setdefault(kind, set()).update(parts)
     return parts_by_kind
 
 
-def test_the_classes_declare_the_parts_that_migrated_runs_hold(working_folder, monkeypatch):
-    declared, stored = declared_parts(), migrated_parts(working_folder, monkeypatch)
+@pytest.mark.parametrize("format", CASES_BY_FORMAT)
+def test_the_classes_declare_the_parts_that_migrated_runs_hold(format, working_folder, monkeypatch):
+    declared, stored = declared_parts(), migrated_parts(format, working_folder, monkeypatch)
     advice = [
         f"No class declares the stored kind {kind}. Keep it in the class's @stored, or add "
         f'rename_kind("{kind}", "NEW") to {MIGRATIONS}.'
@@ -82,6 +80,7 @@ def test_the_classes_declare_the_parts_that_migrated_runs_hold(working_folder, m
     advice += [
         f"No stored run has the kind {kind}. If its class is new, add it to NEW_KINDS here."
         for kind in declared.keys() - stored.keys() - NEW_KINDS
+        if format == RELEASED
     ]
     lacking = {}
     for kind in sorted(declared.keys() & stored.keys()):
@@ -102,9 +101,10 @@ def test_the_classes_declare_the_parts_that_migrated_runs_hold(working_folder, m
 
 
 @pytest.mark.more
-def test_the_migrated_options_of_the_release_have_all_of_todays_keys():
-    released, advice = read_json(FORMAT_1 / "options.json"), []
-    for option, section in composed_options().items():
+def test_the_migrated_options_of_each_release_have_all_of_todays_keys():
+    advice = []
+    releases = map(released_options, CASES_BY_FORMAT)
+    for released, (option, section) in product(releases, composed_options().items()):
         if option not in released:
             continue
         group = option.partition("=")[0]
@@ -113,7 +113,7 @@ def test_the_migrated_options_of_the_release_have_all_of_todays_keys():
         else:
             place = group if group in ("env", "team") else "flow"
             migrated = migrations.migrate_config({place: {"": None} | released[option]})[place]
-            owner = next(section[key] for key in migrations.CLASS_KEYS if key in section)
+            owner = next(filter(None, map(section.get, migrations.CLASS_KEYS)), option)
             if group in ("dynamics", "solver"):  # which are no teams
                 migrated = migrations.migrate_config({place: {"": released[option]}})[place][""]
         advice += [
@@ -124,10 +124,9 @@ def test_the_migrated_options_of_the_release_have_all_of_todays_keys():
     assert not advice, "\n".join(advice)
 
 
-def test_every_class_path_of_the_release_still_leads_to_its_class():
-    texts = {
-        leaf for leaf in tree_leaves(read_json(FORMAT_1 / "options.json")) if "->" in str(leaf)
-    }
+@pytest.mark.parametrize("format", CASES_BY_FORMAT)
+def test_every_class_path_of_a_release_still_leads_to_its_class(format):
+    texts = {leaf for leaf in tree_leaves(released_options(format)) if "->" in str(leaf)}
     texts |= {"runner.planning.pendulum->Pendulum", "runner.populations.mixture->Mixture"}
     for path in texts | aliases.ALIASES.keys():
         for written in (path, path.replace("->", ":")):
@@ -152,7 +151,7 @@ def test_a_new_key_reaches_old_policies_configs_and_users_files(monkeypatch):
 
 
 def test_a_users_copy_of_an_option_runs_without_a_key_that_came_later(monkeypatch):
-    option = read_json(FORMAT_1 / "options.json")["team=ippo"]
+    option = released_options(1)["team=ippo"]
     monkeypatch.setitem(migrations.NEW_KEYS[option["algorithm"]], "clip", option.pop("clip"))
     Path("mine/team").mkdir(parents=True)
     Path("mine/team/copied.yaml").write_text(yaml.safe_dump(option))
