@@ -93,9 +93,7 @@ def plot(results_by_row: dict[str, list[Result]], path: Path) -> None:
 
 def main() -> None:
     arguments = read_arguments(__doc__, ROWS)
-    print_table_header(
-        ["Row", "Real steps", "CPU time", "Seeds", "Mean", "Steps to the threshold"]
-    )
+    print_table_header(["Row", "Real steps", "CPU time", "Seeds", "Mean", "Steps to the threshold"])
     results_by_row = {}
     for row, results in each_row(measure, arguments):
         results_by_row[row] = results
