@@ -126,8 +126,13 @@ class ReportReader:
     def __init__(self, spec: Spec, ignores_state: bool = False) -> None:
         self.agents: dict[str, AgentReader] = {}
         for group in spec.groups:
-            reader = AgentReader(group.observation_space, group.actions)
-            self.agents |= dict.fromkeys(map(str, group.agents), reader)
+            # The spaces of a group may list their keys in different orders, and flat masks follow.
+            readers: dict[int, AgentReader] = {}  # by the id of the action space
+            for agent in group.agents:
+                space = spec.action_spaces[agent]
+                if id(space) not in readers:
+                    readers[id(space)] = AgentReader(group.observation_space, ActionCodec(space))
+                self.agents[str(agent)] = readers[id(space)]
         self._state = None if spec.state_space is None else ValueReader(spec.state_space)
         self._ignores_state = ignores_state
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, TypeAlias
 
+import gymnasium
 import numpy as np
 from annotated_types import MinLen
 from gymnasium import spaces
@@ -85,11 +86,14 @@ def _multi_binary(n: Count | tuple[Count, ...]) -> Space:
 
 
 def _dict(key: str, spaces: Annotated[dict[str, Any], MinLen(1)]) -> Space:
-    return _DICT({name: read_space(part, f"{key}.spaces.{name}") for name, part in spaces.items()})
+    """From pairs, which Gymnasium does not sort: a flat action mask follows the written order."""
+    pairs = [(name, read_space(part, f"{key}.spaces.{name}")) for name, part in spaces.items()]
+    return gymnasium.spaces.Dict(pairs)
 
 
 def _tuple(key: str, spaces: Annotated[list[Any], MinLen(1)]) -> Space:
-    return _TUPLE([read_space(part, f"{key}.spaces.{index}") for index, part in enumerate(spaces)])
+    parts = [read_space(part, f"{key}.spaces.{index}") for index, part in enumerate(spaces)]
+    return gymnasium.spaces.Tuple(parts)
 
 
 def _sequence(key: str, space: Any, max_length: Many = 64) -> Space:
@@ -116,8 +120,6 @@ def _check_size(name: str, shape: tuple[int, ...]) -> None:
         raise ParamError(name, f"has over {MAX_NUMBERS:,} numbers. Make it smaller")
 
 
-_DICT = spaces.Dict  # for the functions whose key `spaces` hides the module
-_TUPLE = spaces.Tuple
 KINDS: dict[str, Callable[..., Space]] = {
     "Box": _box,
     "Discrete": _discrete,
