@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import numpy as np
 from annotated_types import Ge, Le
+from gymnasium import spaces
 
 from runner.config.params import Section, build
 from runner.config.ranges import Count, Positive
@@ -15,6 +16,7 @@ from runner.core.spec import Spec
 from runner.core.stored import stored
 from runner.core.trees import Array, Tree, tree_map
 from runner.core.view import Outcome, View
+from runner.games.adapters.agent_column import MASK
 from runner.games.adapters.batched_envs import numbers_in
 from runner.games.external.plain_spaces import read_space
 from runner.games.external.report import Report
@@ -173,6 +175,12 @@ def _spec(params: ExternalParams) -> Spec:
         for agent, entry in entries.items()
     }
     observation_spaces = _spaces_by_agent("observation_space", params.observation_space, own)
+    for agent, space in observation_spaces.items():
+        if isinstance(space, spaces.Dict) and MASK in space.spaces:
+            raise InputError(
+                f"The observation_space of {agent!r} has the part {MASK}, which would mask no "
+                f"action. Remove it from the space, and send it as {MASK} in the agent's infos."
+            )
     action_spaces = _spaces_by_agent("action_space", params.action_space, own)
     state_space = None
     if params.state_space is not None:

@@ -1,3 +1,6 @@
+import pytest
+
+from runner import InputError
 from runner.games.external.game import External, ExternalParams
 from runner.serving.reports import ReportReader
 
@@ -20,3 +23,9 @@ def test_a_flat_mask_follows_the_order_in_which_each_agents_keys_are_written():
     for agent, flat_mask in ("a", [0, 0, 1, 1, 0]), ("b", [1, 0, 0, 0, 1]):
         aim, walk = readers[agent].mask(flat_mask, "mask")
         assert (aim.tolist(), walk.tolist()) == ([1, 0], [0, 0, 1])
+
+
+def test_a_mask_among_the_observations_is_refused():
+    observation_space = dict_of(observation=THREE, action_mask={"type": "MultiBinary", "n": 2})
+    with pytest.raises(InputError, match="send it as action_mask in the agent's infos"):
+        spec_of(observation_space, TWO)
