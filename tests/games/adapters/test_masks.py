@@ -42,6 +42,7 @@ def test_forms(space, mask, rows):
     ("space", "mask", "problem"),
     [
         (THREE, [1, 1], "2 entries for 3 choices"),
+        (THREE, np.array([0, -np.inf, 0]), "negative entry"),
         (LISTED, {"z": [1]}, r"\['z'\] has 1 entries for 2"),
         (LISTED, {"y": [1, 1]}, "names no part"),
         (spaces.Tuple([TWO, TWO]), ([1, 1],), r"no part \[1\]"),
