@@ -8,6 +8,7 @@ import numpy as np
 import pettingzoo
 from gymnasium import spaces
 
+from runner.core.errors import RunError, suggest
 from runner.core.protocols import Game
 from runner.core.spaces import Space
 from runner.core.stored import stored
@@ -103,12 +104,18 @@ class Exported:
     def _batch_actions(self, actions: Mapping[Any, Any]) -> Tree:
         """Check the agents' actions, and stack them into a batch of one copy."""
         spec = self.spec
+        for agent in actions:
+            if agent not in self._indices:
+                hint = suggest(str(agent), map(str, spec.agents))
+                raise RunError(f"There is an action for {agent!r}, who is no agent. {hint}")
         masks = spec.split(self.view.legal) if spec.masked else [None] * len(spec.groups)
         by_group = []
         for group, mask in zip(spec.groups, masks, strict=True):
+            codec = group.actions
             agent_actions = [actions.get(agent, spec.idle_actions[agent]) for agent in group.agents]
-            batch = tree_map(lambda *parts: np.stack(parts)[None], *agent_actions)
-            by_group.append(group.actions.check(batch, mask, self.view.acts[:, group.columns]))
+            by_agent = [codec.flatten(action, batched=False) for action in agent_actions]
+            batch = codec.unflatten(np.stack(parts)[None] for parts in zip(*by_agent, strict=True))
+            by_group.append(codec.check(batch, mask, self.view.acts[:, group.columns]))
         return spec.join(by_group)
 
     def _by_agent(self, values: list[Any]) -> dict[Any, Any]:
@@ -177,11 +184,23 @@ class AECExport(Exported, pettingzoo.AECEnv):
         if self.terminations[agent] or self.truncations[agent]:
             self._was_dead_step(action)
             return
+        self._check_one_mover()
         self.rewards, self.terminations, self.truncations, self.infos = self._play({agent: action})
         self._cumulative_rewards[agent] = 0.0
         self._accumulate_rewards()
         self._pass_turn()
         self._deads_step_first()
+
+    def _check_one_mover(self) -> None:
+        """A step of the AEC API has one action, so any other mover would never be asked."""
+        acts = self._by_agent((self.view.acts & self.view.alive)[0].tolist())
+        movers = [agent for agent in acts if acts[agent]]
+        if len(movers) > 1:
+            raise RunError(
+                f"The agents {movers} act on the same tick, but a turn-based PettingZoo game has "
+                "one mover at a time. Give the game's Spec turn_based=False for the parallel API, "
+                "which ignores the actions of those who do not act."
+            )
 
     def _pass_turn(self) -> None:
         self.agent_selection = self.possible_agents[self.view.acts[0].argmax()]

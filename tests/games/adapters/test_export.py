@@ -1,3 +1,4 @@
+import numpy as np
 import pettingzoo
 import pytest
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
@@ -51,3 +52,21 @@ def test_a_game_is_the_same_through_pettingzoo():
 def test_a_wrong_key_is_named():
     with pytest.raises(runner.InputError, match="Did you mean chasers"):
         runner.pettingzoo_env("tag", chaser=2)
+
+
+def trial_game(plain):
+    name = "runner.checks.trial_game:TrialGame"
+    env = runner.pettingzoo_env(name, observations="Box", actions="Box", plain=plain)
+    env.reset(seed=0)
+    return env
+
+
+def test_actions_may_be_lists_and_none_is_dropped_in_silence():
+    env, twin = trial_game(plain=True), trial_game(plain=True)
+    lists = {agent: [0.25 * index, 0, 1] for index, agent in enumerate(env.agents)}
+    arrays = {agent: np.float32(action) for agent, action in lists.items()}
+    assert env.step(lists)[1] == twin.step(arrays)[1]
+    with pytest.raises(runner.RunError, match="Did you mean red_0"):
+        env.step({"red0": [0, 0, 0]})
+    with pytest.raises(runner.RunError, match=r"\['red_0', 'red_1'\] act on the same tick"):
+        trial_game(plain=False).step([0, 0, 0])
