@@ -37,11 +37,13 @@ _WATCHES: WeakKeyDictionary[Leaf, tuple[Sampler, RoundingWatch]] = WeakKeyDictio
 class AgentColumn:
     """One agent's column in the batched arrays of an outside game.
 
-    It keeps the action mask and the global state out of the agent's observation. `seen` is the
-    layout of what remains.
+    With `strips_entries`, it keeps the action mask and the global state out of the agent's
+    observation. `seen` is the layout of what remains.
     """
 
-    def __init__(self, declared: Spec, agent: Hashable, state_entry: str | None) -> None:
+    def __init__(
+        self, declared: Spec, agent: Hashable, state_entry: str | None, strips_entries: bool = False
+    ) -> None:
         self.agent = agent
         self.column = declared.agents.index(agent)
         self.actions = Layout(declared.action_spaces[agent])
@@ -55,7 +57,7 @@ class AgentColumn:
         self._declared_space = space
         self._state_entry = state_entry
         self._awaits_first_obs = True
-        if isinstance(space, spaces.Dict) and not isinstance(space, Padded):
+        if strips_entries and isinstance(space, spaces.Dict) and not isinstance(space, Padded):
             space = self._strip_mask_and_state(space, state_entry, len(declared.agents))
         self.seen = Layout(space)
         self._pad = padder_for(space, self._obs_label)

@@ -59,7 +59,8 @@ class BatchedEnvs:
         first_tick = copies[0].reset(0)
         common_entry = state_entry if agents_agree_on(state_entry, first_tick) else None
         self.seats = {
-            agent: AgentColumn(declared, agent, common_entry) for agent in declared.agents
+            agent: AgentColumn(declared, agent, common_entry, strips_entries=True)
+            for agent in declared.agents
         }
         self._columns = _Columns((agent, seat.column) for agent, seat in self.seats.items())
         self.state = StateReader(declared, self.seats, state_entry, first_tick, count)
