@@ -7,8 +7,9 @@ from collections import OrderedDict, deque
 from typing import Any, Protocol
 
 from runner.games.external.report import Report
+from runner.serving.bodies import Act, End
 from runner.serving.refusal import RefusalError
-from runner.serving.reports import Act, End, ReportReader
+from runner.serving.reports import ReportReader
 from runner.serving.settings import Settings
 
 KEPT_ANSWERS = 32  # of each open episode, for repeated steps

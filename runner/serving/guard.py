@@ -1,4 +1,4 @@
-"""Turns away what no route should see: web pages, missing tokens, and endless bodies."""
+"""Refuses requests from web pages, without the token, or with a body over the limits."""
 
 import asyncio
 import hmac
@@ -21,7 +21,7 @@ DRAIN_SECONDS = 1.0
 
 
 class Guard:
-    """ASGI middleware."""
+    """ASGI middleware that checks each request's sender, and reads its body into the scope."""
 
     def __init__(self, app: App, settings: Settings) -> None:
         self.app = app
@@ -55,8 +55,7 @@ class Guard:
                     f"a token in {TOKEN_VARIABLE}.",
                 )
             self._last_good_host = host
-        # A browser names the page behind every POST. The OpenAPI page is no exception, as it runs
-        # another site's scripts.
+        # A browser names the page behind every POST.
         if b"origin" in headers:
             raise RefusalError(403, "Origin", "is of a web page, and none may use this server.")
         if method != "GET" and b"sec-fetch-site" in headers:

@@ -1,7 +1,9 @@
 """The HTTP layer through ASGI, with a player that answers with the number of its calls."""
 
 import asyncio
+import html
 import json
+import re
 
 import httpx
 import pytest
@@ -11,6 +13,7 @@ from runner import Spec
 from runner.serving import episodes as episodes_module
 from runner.serving.app import make_app
 from runner.serving.episodes import FINISHED, Episodes
+from runner.serving.openapi import render_page
 from runner.serving.reports import ReportReader
 from runner.serving.settings import Settings
 
@@ -203,12 +206,25 @@ def test_every_web_page_is_turned_away_and_the_servers_own_can_only_be_read(serv
     assert not server.episodes.open
 
     for host in ("localhost:8000", "[::1]:8000"):
-        assert server.get("/docs", headers={"Host": host}).status_code == 200
+        page = server.get("/docs", headers={"Host": host})
+        assert "<h2>GET /spec</h2>" in page.text and "<script" not in page.text
     routes = server.get("/openapi.json", headers={"Sec-Fetch-Site": "same-origin"}).json()["paths"]
     for route in ("act", "end"):
         body = routes[f"/episodes/{{id}}/{route}"]["post"]["requestBody"]
         example = body["content"]["application/json"]["example"]
         assert server.post(f"{server.begin()}/{route}", example).is_success
+
+
+def test_the_page_shows_every_route_and_field_and_loads_nothing():
+    agent = "<script src=x>"
+    spec = Spec({agent: spaces.Discrete(2)}, {agent: spaces.Discrete(2)})
+    app = make_app(spec, Episodes(ReportReader(spec), Player(), Settings(token=None)), "test").app
+    page = render_page(app.openapi())
+    posts = [f"POST /episodes{path}" for path in ("", "/{id}/act", "/{id}/end")]
+    assert re.findall("<h2>(.*)</h2>", page) == [*posts, "GET /spec"]
+    assert "<dt>observations</dt>" in page and "<dt>truncated (optional)</dt>" in page
+    assert html.escape(agent) in page
+    assert "<script" not in page and "//" not in page
 
 
 def test_with_a_token_all_but_the_page_needs_it(serve):
