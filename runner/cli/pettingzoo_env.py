@@ -13,7 +13,7 @@ from runner.config.imports import is_reference, resolve
 from runner.config.options import GameOptions
 from runner.config.params import Section, build
 from runner.core.errors import InputError
-from runner.games.adapters.export import AECExport, ParallelExport
+from runner.games.adapters.as_pettingzoo import AECExport, ParallelExport
 from runner.games.factory import with_signal
 
 

@@ -17,7 +17,7 @@ from runner.engine.platform import innermost
 from runner.engine.run import Run
 from runner.engine.setup import Setup
 from runner.engine.testing import Tester
-from runner.games.builtin.canvas import text_frame
+from runner.games.canvas import text_frame
 from runner.parallel.watchdog import patience
 
 MAX_FRAMES = 500  # the rest of an episode is left out

@@ -10,8 +10,8 @@ from runner.core.errors import suggest
 from runner.core.spec import Spec
 from runner.core.trees import Array, tree_leaves
 from runner.games.adapters.agent_column import MASK
-from runner.games.adapters.batched_envs import numbers_in
 from runner.games.adapters.masks import MaskReader
+from runner.games.adapters.step_result import numbers_in
 from runner.games.external.report import Report
 from runner.serving.bodies import Act, End
 from runner.serving.refusal import brief, brief_key, invalid

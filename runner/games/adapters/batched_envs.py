@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,7 +15,7 @@ from runner.core.trees import Array, Tree, take, tree_leaves, tree_map
 from runner.core.view import Outcome, View
 from runner.games.adapters.agent_column import AgentColumn, seat_arrays
 from runner.games.adapters.state import StateReader, agents_agree_on
-from runner.games.adapters.step_result import StepResult
+from runner.games.adapters.step_result import StepResult, numbers_in, reward_as_float
 
 
 class SingleEnv(Protocol):
@@ -165,7 +164,7 @@ class BatchedEnvs:
                 self._set_flags(terminated, row, tick.terminated)
                 self._set_flags(truncated, row, tick.truncated)
             for agent, agent_reward in tick.reward.items():
-                reward[row, self._columns[agent]] = _reward_as_float(agent_reward, agent)
+                reward[row, self._columns[agent]] = reward_as_float(agent_reward, agent)
             self._write_info(info, row, tick)
         outcome = Outcome(self._view(), reward, terminated, truncated, done, info)
         remaining = ~(terminated | truncated)
@@ -230,32 +229,5 @@ def episode_seeds(rng: np.random.Generator, rows: Array) -> Array:
     return np.array([draw_seed(rng) if row else 0 for row in rows])
 
 
-def unpack(result: Any, method: str, names: Sequence[str]) -> tuple[Any, ...]:
-    """Check that a game's method has returned one value for each of `names`, and give those."""
-    if not isinstance(result, (tuple, list)) or len(result) != len(names):
-        raise RunError(f"The game's {method} must return ({', '.join(names)}).")
-    return tuple(result)
-
-
 def _stack(trees: Sequence[Tree]) -> Tree:
     return tree_map(lambda *arrays: np.stack(arrays), *trees)
-
-
-def _reward_as_float(reward: Any, agent: Hashable) -> float:
-    try:
-        return float(reward.item() if isinstance(reward, np.ndarray) else reward)
-    except (TypeError, ValueError):
-        raise RunError(f"The game's reward for {agent!r} is {reward!r}, not a number.") from None
-
-
-def numbers_in(info: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    """The numbers in an info. Those in a nested dict are named `outer.inner`."""
-    numbers: dict[str, Any] = {}
-    for name, value in info.items():
-        if isinstance(value, Mapping):
-            numbers |= numbers_in(value, f"{prefix}{name}.")
-        elif isinstance(value, Real | np.bool_):
-            numbers[f"{prefix}{name}"] = value
-        elif isinstance(value, np.ndarray) and not value.ndim and value.dtype.kind in "biuf":
-            numbers[f"{prefix}{name}"] = value.item()
-    return numbers

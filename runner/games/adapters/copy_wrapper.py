@@ -1,4 +1,4 @@
-"""The base of what adds to the ticks of one copy of an outside game."""
+"""The base of the wrappers that check or amend the results of one copy of an outside game."""
 
 from typing import Any
 

@@ -8,8 +8,7 @@ import numpy as np
 from runner.config.imports import import_module, is_reference, resolve
 from runner.core.errors import InputError, RunError, did_you_mean
 from runner.games.adapters.agent_column import MASK, find_entry
-from runner.games.adapters.batched_envs import unpack
-from runner.games.adapters.loading import open_game, render_frame, with_rgb_rendering
+from runner.games.adapters.loading import open_game
 from runner.games.adapters.old_gym import (
     constructor_args,
     from_gym_registry,
@@ -18,8 +17,9 @@ from runner.games.adapters.old_gym import (
     with_truncation,
 )
 from runner.games.adapters.padding import Limits, padded_spec
+from runner.games.adapters.rendering import render_frame, with_rgb_rendering
 from runner.games.adapters.rllib_declarations import is_rllib_class
-from runner.games.adapters.step_result import StepResult
+from runner.games.adapters.step_result import StepResult, unpack
 from runner.games.adapters.wrapped_envs import WrappedEnvs, WrappedEnvsParams
 
 AGENT = "agent"

@@ -1,19 +1,16 @@
 """Opens an outside game from `env.id`, `env.args` and `env.wrappers`, for all adapters."""
 
-import os
-import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from runner.config.imports import refuse_missing_extra
 from runner.config.params import Entry, resolve_entry, show
-from runner.core.annotations import signature
 from runner.core.errors import InputError, RunnerError
 from runner.games.adapters.reward_watch import RewardTap, RewardWatch, unusual_wrappers
 
@@ -35,27 +32,6 @@ class OutsideParams:
 class WrappedParams(OutsideParams):
     wrappers: tuple[Entry, ...]
     state_entry: str | None
-
-
-def render_headless() -> None:
-    """Tell pygame and pyglet to draw into memory."""
-    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-    if sys.platform == "linux" and "DISPLAY" not in os.environ:
-        os.environ.setdefault("PYGLET_HEADLESS", "1")
-
-
-def with_rgb_rendering(params: WrappedParams) -> WrappedParams:
-    """The parameters of the same game, set up to render pixels."""
-    render_headless()
-    return replace(params, args={"render_mode": "rgb_array", **params.args})
-
-
-def render_frame(env: Any) -> Any:
-    """Render a frame. Some games ignore `render_mode`, and take a `mode` as under Gym."""
-    if "mode" in signature(env.unwrapped.render).parameters:
-        return env.unwrapped.render(mode="rgb_array")
-    return env.render()
 
 
 def open_game(params: OutsideParams, opener: Callable[..., Any]) -> Any:

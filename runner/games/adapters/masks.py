@@ -21,14 +21,13 @@ class MaskReader:
     def __init__(self, actions: Layout) -> None:
         self.space = actions.space
         self.leaves = [leaf for leaf in actions.leaves if leaf.discrete]
-        self.widths = [int(leaf.choices.sum()) for leaf in self.leaves]
+        self.widths = [leaf.width for leaf in self.leaves]
         # A flat mask follows the order in which the game lists its keys; the layout need not.
         slices = {}
         start = 0
         for leaf in sorted(self.leaves, key=lambda leaf: _declared_order(self.space, leaf)):
-            end = start + int(leaf.choices.sum())
-            slices[leaf] = slice(start, end)
-            start = end
+            slices[leaf] = slice(start, start + leaf.width)
+            start += leaf.width
         self.slices = [slices[leaf] for leaf in self.leaves]
 
     def __call__(self, mask: Any) -> list[Any]:

@@ -14,11 +14,12 @@ from pettingzoo.utils import aec_to_parallel, parallel_to_aec
 from runner.config.imports import import_module, is_reference, resolve
 from runner.core.errors import InputError, RunError, did_you_mean
 from runner.core.spec import Spec
-from runner.games.adapters.batched_envs import SingleEnv, numbers_in, unpack
-from runner.games.adapters.loading import open_game, render_frame, with_rgb_rendering
+from runner.games.adapters.batched_envs import SingleEnv
+from runner.games.adapters.loading import open_game
 from runner.games.adapters.old_gym import as_gymnasium_space
 from runner.games.adapters.padding import Limits, padded_spec
-from runner.games.adapters.step_result import StepResult
+from runner.games.adapters.rendering import render_frame, with_rgb_rendering
+from runner.games.adapters.step_result import StepResult, numbers_in, unpack_dicts
 from runner.games.adapters.turn_rewards import TurnRewards
 from runner.games.adapters.wrapped_envs import WrappedEnvs, WrappedEnvsParams
 
@@ -54,7 +55,9 @@ class PettingZoo(WrappedEnvs):
 class PettingZooCopy:
     """One copy of a PettingZoo game: what both APIs share."""
 
-    def __init__(self, env: Any, turn_based: bool, limits: Limits) -> None:
+    turn_based = False
+
+    def __init__(self, env: Any, limits: Limits) -> None:
         self.env = env
         self.has_state = _has_state(env)
         agents = env.possible_agents
@@ -64,7 +67,7 @@ class PettingZooCopy:
             {agent: as_gymnasium_space(env.action_space(agent)) for agent in agents},
             limits,
             state_space=as_gymnasium_space(state_space),
-            turn_based=turn_based,
+            turn_based=self.turn_based,
         )
 
     def state(self) -> Any:
@@ -86,14 +89,14 @@ class ParallelCopy(PettingZooCopy):
     """One copy of a game with the parallel API."""
 
     def reset(self, seed: int) -> StepResult:
-        obs, info = _unpack_dicts(self.env.reset(seed=seed), "reset", ("observations", "infos"))
+        obs, info = unpack_dicts(self.env.reset(seed=seed), "reset", ("observations", "infos"))
         agents = list(self.env.agents)
         return StepResult(obs, info, agents, agents, state=self.state())
 
     def step(self, actions: dict[Any, Any]) -> StepResult:
         acted = list(actions)
         result = self.env.step(actions)
-        obs, reward, terminations, truncations, info = _unpack_dicts(result, "step", STEP_RESULTS)
+        obs, reward, terminations, truncations, info = unpack_dicts(result, "step", STEP_RESULTS)
         truncated = _flagged(truncations, self.spec)
         remaining = set(self.env.agents)
         terminated = _flagged(terminations, self.spec)
@@ -116,8 +119,10 @@ class AecCopy(PettingZooCopy):
     One tick is one move. The `None` actions that remove finished agents take no tick.
     """
 
-    def __init__(self, env: Any, turn_based: bool, limits: Limits) -> None:
-        super().__init__(env, turn_based, limits)
+    turn_based = True
+
+    def __init__(self, env: Any, limits: Limits) -> None:
+        super().__init__(env, limits)
         self._rewards = TurnRewards(env)
 
     def reset(self, seed: int) -> StepResult:
@@ -222,14 +227,6 @@ def _has_state(env: Any) -> bool:
     return state is not None if declared else isinstance(state, np.ndarray)
 
 
-def _unpack_dicts(result: Any, method: str, names: tuple[str, ...]) -> tuple[Any, ...]:
-    parts = unpack(result, method, names)
-    for index, part in enumerate(parts):
-        if type(part) is not dict and not isinstance(part, Mapping):  # the first is quicker
-            raise RunError(f"The game's {method} must give its {names[index]} as a dict, by agent.")
-    return parts
-
-
 def _adapt(env: Any, name: str, limits: Limits) -> SingleEnv:
     if not isinstance(env, pettingzoo.ParallelEnv | pettingzoo.AECEnv):
         raise InputError(
@@ -242,8 +239,8 @@ def _adapt(env: Any, name: str, limits: Limits) -> SingleEnv:
             "constructor, to every agent that can ever take part."
         )
     if isinstance(env, pettingzoo.ParallelEnv):
-        return ParallelCopy(env, turn_based=False, limits=limits)
-    return AecCopy(env, turn_based=True, limits=limits)
+        return ParallelCopy(env, limits)
+    return AecCopy(env, limits)
 
 
 def _open(apis: tuple[Any, ...], name: str, args: dict[str, Any]) -> Any:

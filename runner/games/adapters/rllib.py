@@ -12,10 +12,11 @@ import pettingzoo
 from runner.config.imports import resolve
 from runner.core.annotations import signature
 from runner.core.errors import InputError, RunError
-from runner.games.adapters.batched_envs import BatchedEnvs, unpack
-from runner.games.adapters.loading import open_game, render_headless
+from runner.games.adapters.batched_envs import BatchedEnvs
+from runner.games.adapters.loading import open_game
 from runner.games.adapters.mask_method import with_mask_method
 from runner.games.adapters.padding import Limits, padded_spec
+from runner.games.adapters.rendering import render_headless
 from runner.games.adapters.rllib_declarations import (
     agent_space,
     agents_in_spaces,
@@ -23,14 +24,14 @@ from runner.games.adapters.rllib_declarations import (
     construct,
     declared_agents,
 )
-from runner.games.adapters.step_result import StepResult
+from runner.games.adapters.step_result import StepResult, unpack_dicts
 from runner.games.adapters.wrapped_envs import WrappedEnvs, WrappedEnvsParams, random_actions
 
 log = logging.getLogger(__name__)
 
 ALL = "__all__"  # the entry of terminateds and truncateds that ends the episode
 STEP_RESULTS = "observations", "rewards", "terminateds", "truncateds", "infos"
-TRIAL_TICKS = 200  # of random play, which shows who takes part and whether they take turns
+PROBE_TICKS = 200  # of random play, which shows who takes part and whether they take turns
 MAX_FOUND_AGENTS = 32  # a game that shows more, and names none, probably invents ids as it goes
 
 
@@ -47,7 +48,7 @@ class RLlib(WrappedEnvs):
         if rendered:
             render_headless()
         opener = partial(_open, rendered)
-        agents, turn_based = _try_out(open_game(params, opener), params)
+        agents, turn_based = _probe(open_game(params, opener), params)
 
         def open_copy() -> RLlibCopy:
             return RLlibCopy(open_game(params, opener), agents, params.limits, turn_based)
@@ -165,7 +166,7 @@ class RLlibCopy:
             )
 
 
-def _try_out(env: Any, params: WrappedEnvsParams) -> tuple[list[Hashable], bool]:
+def _probe(env: Any, params: WrappedEnvsParams) -> tuple[list[Hashable], bool]:
     """The game's agents, and whether they take turns, from a spare copy that is then closed."""
     agents = declared_agents(env)  # before a reset, which may leave only the first in `agents`
     is_complete = bool(attribute(env, "possible_agents"))
@@ -197,7 +198,7 @@ def _takes_turns(copy: RLlibCopy, params: WrappedEnvsParams, may_stop_early: boo
     rows = np.ones(1, bool)
     view = game.reset(rows)
     takes_turns = len(spec.agents) > 1
-    for _ in range(TRIAL_TICKS):
+    for _ in range(PROBE_TICKS):
         takes_turns = takes_turns and bool(view.acts.sum() <= 1)
         if may_stop_early and not takes_turns:
             break
@@ -217,7 +218,7 @@ def _reset(env: Any, seed: int) -> tuple[Any, ...]:
         result = env.reset()
     if isinstance(result, Mapping):
         result = result, {}
-    return _unpack_dicts(result, "reset", ("observations", "infos"))
+    return unpack_dicts(result, "reset", ("observations", "infos"))
 
 
 @cache
@@ -230,18 +231,7 @@ def _unpack_step(result: Any) -> tuple[Any, ...]:
     if isinstance(result, tuple) and len(result) == len(STEP_RESULTS) - 1:  # before Ray 2.3
         obs, reward, dones, info = result
         result = obs, reward, dones, {}, info
-    return _unpack_dicts(result, "step", STEP_RESULTS)
-
-
-def _unpack_dicts(result: Any, method: str, names: tuple[str, ...]) -> tuple[Any, ...]:
-    parts = unpack(result, method, names)
-    for name, part in zip(names, parts, strict=True):
-        if type(part) is not dict and not isinstance(part, Mapping):  # the first is quicker
-            raise RunError(
-                f"The game's {method} must give its {name} as a dict, by agent. For a game of one "
-                "agent, use env=gymnasium."
-            )
-    return parts
+    return unpack_dicts(result, "step", STEP_RESULTS)
 
 
 def _open(rendered: bool, name: str, args: dict[str, Any]) -> Any:

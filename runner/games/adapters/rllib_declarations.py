@@ -92,13 +92,12 @@ def agents_in_spaces(env: Any, present: Iterable[Hashable]) -> list[Hashable]:
 
 def agent_space(env: Any, kind: str, agent: Hashable) -> Space:
     """An agent's space of this `kind`, "observation" or "action", in RLlib's order of lookup."""
-    space = None
     while isinstance(env, gymnasium.Wrapper):
         own = getattr(env, f"_{kind}_space", None)  # `observation_space` would be the inner one's
-        if (space := _own_space(env, kind, agent, own)) is not None:
+        if (space := _space_of_layer(env, kind, agent, own)) is not None:
             return space
         env = env.env
-    space = _own_space(env, kind, agent, getattr(env, f"{kind}_space", None))
+    space = _space_of_layer(env, kind, agent, getattr(env, f"{kind}_space", None))
     if space is None:
         raise InputError(
             f"The game declares no {kind} space for {agent!r}. Set {kind}_spaces in its "
@@ -114,8 +113,8 @@ def attribute(env: Any, name: str) -> Any:
     return getattr(env, name, None)
 
 
-def _own_space(env: Any, kind: str, agent: Hashable, single: Any) -> Space | None:
-    """The space by one wrapper or the bare game. `single` is such as its `action_space`."""
+def _space_of_layer(env: Any, kind: str, agent: Hashable, single: Any) -> Space | None:
+    """The space that one wrapper, or the bare game, declares. `single` is its `KIND_space`."""
     space: Space | None
     if callable(getter := getattr(env, f"get_{kind}_space", None)):
         try:
@@ -128,12 +127,11 @@ def _own_space(env: Any, kind: str, agent: Hashable, single: Any) -> Space | Non
     if callable(single):  # as in PettingZoo
         single = single(agent)
     shared = None if isinstance(single, dict) else single
-    space = _entries(single).get(agent, shared)
-    return space
+    return _entries(single).get(agent, shared)
 
 
 def _entries(spaces: Any) -> Mapping[Any, Space]:
-    """Those of a dict or a Dict space. Anything else has none."""
+    """The entries of a dict or a Dict space. Anything else has none."""
     spaces = getattr(spaces, "spaces", spaces)
     return spaces if isinstance(spaces, Mapping) else {}
 
@@ -156,7 +154,7 @@ def _in_fixed_order(agents: Iterable[Any]) -> list[Any]:
 
 
 def is_rllib_class(cls: type) -> bool:
-    """It tells without importing Ray."""
+    """Whether the class has the API of RLlib's `MultiAgentEnv`."""
     if any(base.__name__ == "MultiAgentEnv" for base in cls.__mro__):
         return True
     has_own_space = getattr(cls, "observation_space", None) is not None

@@ -1,12 +1,10 @@
-"""Works out what each move of a turn-based (AEC) game pays, in agreement with its `last()`."""
+"""Finds the rewards of each move of a turn-based (AEC) game, in agreement with its `last()`."""
 
 import logging
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-import numpy as np
-
-from runner.core.errors import RunError
+from runner.games.adapters.step_result import reward_as_float
 
 log = logging.getLogger(__name__)
 
@@ -121,11 +119,4 @@ def _as_floats(rewards: Mapping[Any, Any] | None) -> dict[Hashable, float]:
     try:
         return {agent: float(reward) for agent, reward in rewards.items()}
     except (TypeError, ValueError):
-        return {agent: _as_float(reward, agent) for agent, reward in rewards.items()}
-
-
-def _as_float(reward: Any, agent: Hashable) -> float:
-    try:
-        return float(np.asarray(reward).item())
-    except (TypeError, ValueError):
-        raise RunError(f"The game's reward for {agent!r} is {reward!r}, not a number.") from None
+        return {agent: reward_as_float(reward, agent) for agent, reward in rewards.items()}

@@ -19,7 +19,8 @@ from runner.core.spec import Spec
 from runner.core.stored import stored_state_dict
 from runner.core.trees import Array, Tree, tree_map
 from runner.core.view import Outcome, View
-from runner.games.adapters.loading import OutsideParams, open_game, render_headless
+from runner.games.adapters.loading import OutsideParams, open_game
+from runner.games.adapters.rendering import render_headless
 
 
 @stored_state_dict("vmas", "tensors")

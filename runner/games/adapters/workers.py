@@ -203,7 +203,7 @@ class Workers:
         for child, call in zip(self.children, calls, strict=True):
             child.send([call], timed)
         results = [child.receive() for child in self.children]
-        mean_busy = sum([child.busy for child in self.children]) / len(self.children)
+        mean_busy = sum(child.busy for child in self.children) / len(self.children)
         self.waited = perf_counter() - start - mean_busy
         return results
 

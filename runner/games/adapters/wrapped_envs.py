@@ -76,14 +76,16 @@ class WrappedEnvs(BatchedEnvs):
             for agent, space in declared.observation_spaces.items()
             if isinstance(space, spaces.Dict) and entry in space.spaces
         ]
-        is_own = False
+        is_private = False  # whether the entry is each agent's own, and so no global state
         if params.check_state and holders and len(declared.agents) > 1:
             # In turns, only a game with `observe` shows two agents' entries at one moment.
             is_comparable = not declared.turn_based or hasattr(game_copies[0].env, "observe")
-            is_own = len(holders) == 1 or not is_comparable or _differs_in_trial(open_copy, params)
+            is_private = (
+                len(holders) == 1 or not is_comparable or _differs_in_trial(open_copy, params)
+            )
 
-        super().__init__(game_copies, rng, None if is_own else entry)
-        if is_own:  # the game may still have a global state in `state()` or in its infos
+        super().__init__(game_copies, rng, None if is_private else entry)
+        if is_private:  # the game may still have a global state in `state()` or in its infos
             self.state = StateReader(declared, self.seats, entry, self.state.first_tick, copies)
             self.spec = replace(self.spec, state_space=self.state.space)
         _unwrap_undeclared(self)
@@ -132,6 +134,7 @@ def _play_random_episode(game: BatchedEnvs, rng: np.random.Generator) -> None:
 
 
 def random_actions(game: BatchedEnvs, view: View, rng: np.random.Generator) -> Tree:
+    """Random legal actions for a game of one copy."""
     spec = game.spec
     actions = []
     for index, group in enumerate(spec.groups):

@@ -17,9 +17,9 @@ from runner.core.errors import ParamError
 from runner.core.spec import Spec
 from runner.core.trees import Array
 from runner.core.view import View
-from runner.games.builtin.canvas import GREY, PALE, Canvas, side_colour
 from runner.games.builtin.nearest import NOTHING, pop_nearest
 from runner.games.builtin.plane import put
+from runner.games.canvas import GREY, PALE, Canvas, side_colour
 from runner.games.compiled.game import CompiledGame
 
 MOVES = np.array([0, -1, 1, -1j, 1j])  # wait, left, right, down, up

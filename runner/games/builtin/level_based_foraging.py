@@ -14,8 +14,8 @@ from runner.core.entities import Entities
 from runner.core.errors import ParamError
 from runner.core.spec import Spec
 from runner.core.trees import Array
-from runner.games.builtin.canvas import PALE, SIDE_COLOURS, Canvas
 from runner.games.builtin.tasks import read_task
+from runner.games.canvas import PALE, SIDE_COLOURS, Canvas
 from runner.games.compiled.game import CompiledGame
 
 # The actions are: wait, north, south, west, east and load.

@@ -14,8 +14,8 @@ from gymnasium import spaces
 from runner.core.entities import Declared
 from runner.core.spec import Spec
 from runner.core.trees import Array
-from runner.games.builtin.canvas import GREY, Canvas, side_colour
 from runner.games.builtin.plane import length, put
+from runner.games.canvas import GREY, Canvas, side_colour
 from runner.games.compiled.game import CompiledGame
 
 TICK = 0.1  # seconds

@@ -13,8 +13,8 @@ from gymnasium import spaces
 from runner.core.errors import ParamError
 from runner.core.spec import Spec
 from runner.core.trees import Array
-from runner.games.builtin.canvas import GREY, PALE, SIDE_COLOURS, Canvas
 from runner.games.builtin.tasks import read_task
+from runner.games.canvas import GREY, PALE, SIDE_COLOURS, Canvas
 from runner.games.compiled.game import CompiledGame
 
 WAIT, FORWARD, TURN_LEFT, TURN_RIGHT, TOGGLE_LOAD = range(5)  # the actions

@@ -17,7 +17,6 @@ from runner.config.teams import team_name
 from runner.core.entities import Entities
 from runner.core.spec import Spec
 from runner.core.trees import Array
-from runner.games.builtin.canvas import PALE, Canvas, side_colour
 from runner.games.builtin.nearest import NOTHING, pop_nearest
 from runner.games.builtin.plane import length, put, squared_length
 from runner.games.builtin.skirmish_layout import (
@@ -30,6 +29,7 @@ from runner.games.builtin.skirmish_layout import (
     TURN,
 )
 from runner.games.builtin.skirmish_scripts import hunt, squad
+from runner.games.canvas import PALE, Canvas, side_colour
 from runner.games.compiled.game import CompiledGame
 
 STRIDES = np.array([-0.03, 0, 0.06], np.float32)  # back, stand, forward; in firing ranges

@@ -17,7 +17,7 @@ from runner.core.stored import stored
 from runner.core.trees import Array, Tree, tree_map
 from runner.core.view import Outcome, View
 from runner.games.adapters.agent_column import MASK
-from runner.games.adapters.batched_envs import numbers_in
+from runner.games.adapters.step_result import numbers_in
 from runner.games.external.plain_spaces import read_space
 from runner.games.external.report import Report
 

@@ -55,7 +55,7 @@ class Motley(pettingzoo.ParallelEnv):
 
 
 def motley(copies):
-    envs = [ParallelCopy(Motley(), turn_based=False, limits=Limits(8, 8)) for _ in range(copies)]
+    envs = [ParallelCopy(Motley(), Limits(8, 8)) for _ in range(copies)]
     return BatchedEnvs(envs, np.random.default_rng(0))
 
 

@@ -1,4 +1,4 @@
-"""What JaxMARL's API leaves unsaid: turns, wins, true bounds, and time limits.
+"""What JaxMARL's API does not declare of its games: turns, wins, true bounds, and time limits.
 
 `Family` reads any game by the API's conventions, and each subclass knows one kind of game better.
 The methods that take a state work on one copy, and all but `picture` are traced by JAX.
@@ -106,16 +106,16 @@ class Smax(Family):
     bounds = UNBOUNDED  # units push each other beyond the map's edge
 
     def with_entities(self, spec: Spec) -> Spec:
-        """A subclass whose observations or state have another size declares none there."""
+        """Declare the units as entities, unless a subclass has changed the size of an array."""
         env = self.env
         sides = env.num_allies, env.num_enemies
         units, size = sum(sides), len(env.own_features)
-        seen_size = len(env.unit_features) * (units - 1) + size
+        obs_size = len(env.unit_features) * (units - 1) + size
         if env.observation_type == "unit_list":
             entities = {
-                agent: self._seen(*(sides if index < env.num_allies else sides[::-1]))
+                agent: self._observed_entities(*(sides if index < env.num_allies else sides[::-1]))
                 for index, agent in enumerate(self.agents)
-                if spec.observation_spaces[agent].shape == (seen_size,)
+                if spec.observation_spaces[agent].shape == (obs_size,)
             }
             spec = replace(spec, entities=entities)
         if spec.state_space is None or spec.state_space.shape != (units * (size + 2),):
@@ -125,8 +125,8 @@ class Smax(Family):
         in_state = Entities(start=starts, count=units, size=(size, 1, 1), present=0)
         return replace(spec, state_entities={"units": in_state})
 
-    def _seen(self, allies: int, enemies: int) -> Declared:
-        """A discrete attack names an enemy by its slot, so enemies are numbered."""
+    def _observed_entities(self, allies: int, enemies: int) -> Declared:
+        """The entities of one observation. Enemies are numbered if an attack names its target."""
         size = len(self.env.unit_features)
         numbered = self.env.action_type == "discrete"
         return {
@@ -260,7 +260,7 @@ FAMILIES: dict[str, type[Family]] = {  # by the name of JaxMARL's class
 
 
 def family_of(env: Any) -> Family:
-    """That of the game's nearest known base, so that a user's subclass is read alike."""
+    """The family of the game's nearest known base, so that a user's subclass is read alike."""
     for base in type(env).__mro__:
         if base.__module__.startswith("jaxmarl.") and base.__name__ in FAMILIES:
             return FAMILIES[base.__name__](env)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from runner.core.trees import Array
-from runner.games.builtin.canvas import GREY, PALE, Canvas, side_colour
+from runner.games.canvas import GREY, PALE, Canvas, side_colour
 
 TILE_PIXELS = 48
 

@@ -85,12 +85,11 @@ class Rules:
             agent: spaces.action_space(env.action_space(agent)) for agent in self.agents
         }
         world_state = _world_state(obs)
+        state_space = None if world_state is None else spaces.observation_space(None, world_state)
         spec = Spec(
             observation_spaces,
             action_spaces,
-            state_space=None
-            if world_state is None
-            else spaces.observation_space(None, world_state),
+            state_space=state_space,
             turn_based=family.turn_based,
             teams=family.teams(),
         )

@@ -22,7 +22,7 @@ ENVIRONMENT = {
 
 
 def import_jaxmarl(source: str) -> ModuleType:
-    """`source` is the setting that asks for it, for messages."""
+    """Import and return `jaxmarl`. `source` is the setting that asks for it, for messages."""
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     jax = import_module("jax", source)
@@ -31,7 +31,7 @@ def import_jaxmarl(source: str) -> ModuleType:
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # each result is needed at once
     if jax.config.jax_compilation_cache_dir is None:
         with suppress(OSError, RuntimeError):  # without a writable home, every run compiles
-            _keep_machine_code(jax)
+            _enable_compilation_cache(jax)
     with _muted():
         return import_module("jaxmarl", source)
 
@@ -47,7 +47,7 @@ def _muted() -> Iterator[None]:
         vars(sys).update(streams)
 
 
-def _keep_machine_code(jax: ModuleType) -> None:
+def _enable_compilation_cache(jax: ModuleType) -> None:
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "marl-run", "jax")
     folder.mkdir(parents=True, exist_ok=True)
     if os.access(folder, os.W_OK):

@@ -19,7 +19,7 @@ GameFactory = Callable[[np.random.Generator], Game]
 ALL_ROWS = np.ones(1, bool)  # the `rows` of the only copy
 
 
-class Exported:
+class PettingZooExport:
     """A batched game of one copy, as a PettingZoo game: what both APIs share.
 
     An agent that dies stays among `agents`, with its actions ignored, until it is terminated.
@@ -132,7 +132,7 @@ def _agent_info(info: Mapping[str, Array], column: int) -> dict[str, float]:
 
 
 @stored("parallel_env", game="game", view="view", agents="agents", steps="steps")
-class ParallelExport(Exported, pettingzoo.ParallelEnv):
+class ParallelExport(PettingZooExport, pettingzoo.ParallelEnv):
     """The export of a game with simultaneous moves, through the parallel API."""
 
     def reset(self, seed: int | None = None, options: Any = None) -> Any:
@@ -163,7 +163,7 @@ class ParallelExport(Exported, pettingzoo.ParallelEnv):
     agent_selection="agent_selection",
     skip_agent_selection="_skip_agent_selection",
 )
-class AECExport(Exported, pettingzoo.AECEnv):
+class AECExport(PettingZooExport, pettingzoo.AECEnv):
     """The export of a turn-based game, through the AEC API."""
 
     # PettingZoo's attributes, until the first reset.
