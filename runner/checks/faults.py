@@ -8,7 +8,7 @@ from pathlib import Path
 from runner.core.errors import InputError, RunnerError, exit_as_error
 
 
-def in_words(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     """Our own errors' messages as they are; any other error with its type and its place."""
     if isinstance(error, RunnerError):
         return str(error)
@@ -19,7 +19,7 @@ def in_words(error: Exception) -> str:
 
 
 def checkpoint_advice(lost: Sequence[str]) -> str:
-    """How to mend an object that does not come back. `lost` are the paths that `restore` gave."""
+    """How to fix an object that a checkpoint does not restore. `lost` is what `restore` lacked."""
     names = ", ".join(path.strip(".[]") for path in lost)
     cause = f"It cannot hold {names}. " if lost else ""
     return (
@@ -36,4 +36,4 @@ def as_input_error(prefix: str = "") -> Iterator[None]:
             yield
     except Exception as error:
         cause = error.__cause__ if isinstance(error, RunnerError) else error
-        raise InputError(prefix + in_words(error)) from cause
+        raise InputError(prefix + describe_error(error)) from cause

@@ -91,7 +91,7 @@ class GameDriver:
         return self.spec.join(by_group)
 
     def view_checksums(self) -> Checksums:
-        """Of what the agents that act now see."""
+        """The checksums of what the agents that act now see."""
         checksums = {"acts": _checksums(self.acts, self.running)}
         by_group = {"observation": self.spec.split(self.view.obs), "mask": self._masks(self.view)}
         for name, trees in by_group.items():

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from runner.core.errors import RunError
-from runner.core.misfits import describe_misfit
+from runner.core.misfits import NUMBER_KINDS, describe_misfit, first
 from runner.core.spaces import Layout, Leaf
 from runner.core.spec import Group, Spec
 from runner.core.trees import Array, Tree, widen
@@ -132,7 +132,7 @@ def _leaves(layout: Layout, tree: Tree, name: str) -> Iterator[tuple[Leaf, Array
 def _check_numeric(name: str, values: Array) -> None:
     if not isinstance(values, np.ndarray):
         raise RunError(f"the {name} is a {type(values).__name__}, not a numpy array.")
-    if values.dtype.kind not in "biuf":
+    if values.dtype.kind not in NUMBER_KINDS:
         raise RunError(f"the {name} is of type {values.dtype}. Give an array of numbers.")
 
 
@@ -151,7 +151,7 @@ def _outside_space(name: str, leaf: Leaf, value: Any, element: tuple[int, ...]) 
 
 
 def _first(flags: Array) -> tuple[int, ...] | None:
-    return tuple(np.argwhere(flags)[0].tolist()) if flags.any() else None
+    return first(flags) if flags.any() else None
 
 
 def _first_agent(flags: Array, spec: Spec) -> str | None:

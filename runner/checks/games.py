@@ -119,7 +119,8 @@ def _disturb_last_copy(driver: GameDriver, calls: Sequence[Call], extra_resets: 
         if part := _difference(call.checksums, checksums, ~LAST):
             # If the last copy took more or fewer random numbers, the others rightly got new ones.
             return part if _equal(driver.generator_states(), call.generator_states) else None
-        if extra_resets and index % RESET_EVERY == 1 and (part := _reset_last_copy(driver)):
+        is_reset_due = extra_resets and index % RESET_EVERY == 1
+        if is_reset_due and (part := _reset_last_copy(driver)):
             return part
         driver.set_generator_states(call.generator_states)
     return None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runner.checks.faults import as_input_error, checkpoint_advice, in_words
+from runner.checks.faults import as_input_error, checkpoint_advice, describe_error
 from runner.checks.setups import make_setup
 from runner.checks.team_driver import COPIES, TeamDriver
 from runner.core.clock import Clock
@@ -73,10 +73,10 @@ def _raise_for_no_game(failures: Mapping[str, Failure]) -> None:
     furthest = built or failures
     spaces_by_message: dict[str, list[str]] = {}
     for spaces, failure in furthest.items():
-        spaces_by_message.setdefault(in_words(failure.error), []).append(spaces)
+        spaces_by_message.setdefault(describe_error(failure.error), []).append(spaces)
     first_error = next(iter(furthest.values())).error
     if len(furthest) == len(SPACES) and len(spaces_by_message) == 1:
-        lines = [in_words(first_error)]
+        lines = [describe_error(first_error)]
     else:
         lines = [
             f"With {', or '.join(spaces)}: {message}"
@@ -174,7 +174,7 @@ class TeamCheck:
         return second
 
     def _check_checkpoint(self, unbroken: TeamDriver, resumed: TeamDriver) -> None:
-        """The two have played alike so far. In one, a restored team now takes over."""
+        """Check that a team restored from a checkpoint continues as the unbroken one does."""
         for driver in unbroken, resumed:
             driver.host.notify(Event("checkpoint", driver.clock))
         checkpoint = deepcopy(resumed.host.capture(replays=True))

@@ -1,4 +1,4 @@
-"""Holds an ONNX model, as onnxruntime runs it, to the policy as it plays in a run."""
+"""Checks that an ONNX model, as onnxruntime runs it, acts as the policy does in a run."""
 
 from typing import Any
 
@@ -26,7 +26,8 @@ class MismatchError(InputError):
 def model_inputs(model: GreedyModel, view: View, memory: Tree) -> dict[str, Array]:
     """What the model takes in place of a view and of the policy's memory."""
     spec = model.policy.spec
-    group, acts = spec.groups[model.group], view.acts[:, spec.groups[model.group].columns]
+    group = spec.groups[model.group]
+    acts = view.acts[:, group.columns]
     obs = group.observations.flatten(spec.split(view.obs)[model.group])
     arrays = {port.name: leaf for port, leaf in zip(model.obs_ports, obs, strict=True)}
     arrays |= {"acts": acts, "agent": np.indices(acts.shape)[1]}
@@ -43,7 +44,10 @@ def model_inputs(model: GreedyModel, view: View, memory: Tree) -> dict[str, Arra
 
 
 def check(serialized: bytes, model: GreedyModel, context: Context) -> int:
-    """Two steps of random observations, in batches of several sizes. Returns how many they are."""
+    """Compare the model with the policy on two steps of random observations, in several batches.
+
+    Returns the number of observations. Raises a `MismatchError` if the two differ.
+    """
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # its errors are raised, and need not be printed too
     options.intra_op_num_threads = 1
@@ -103,14 +107,16 @@ class _Expected:
 
         is_tied = self._ties(discrete, rows)
         # After a tie, the later agents of MAT answer another action.
-        counts = self.acts[rows] & ~is_tied.reshape(-1, team).any(1).repeat(team)
-        if (discrete != self.discrete[rows])[counts].any():
-            raise MismatchError(f"for a batch of {len(batch)}, it gives another `action`")
-        if not self._are_near(elements[counts], self.elements[rows][counts]):
+        is_compared = self.acts[rows] & ~is_tied.reshape(-1, team).any(1).repeat(team)
+        is_same_choice = (discrete == self.discrete[rows])[is_compared].all()
+        if not (
+            is_same_choice
+            and self._are_near(elements[is_compared], self.elements[rows][is_compared])
+        ):
             raise MismatchError(f"for a batch of {len(batch)}, it gives another `action`")
         for port, array in zip(model.outputs, outputs, strict=True):
             if port.name in self.others:
-                compared = counts if port.name == "probabilities" else slice(None)
+                compared = is_compared if port.name == "probabilities" else slice(None)
                 error = abs(array.reshape(len(rows), -1) - self.others[port.name][rows])[compared]
                 if not (error <= TOLERANCE).all():
                     raise MismatchError(
@@ -123,13 +129,12 @@ class _Expected:
         differs = (discrete != expected).any(1) & self.acts[rows]
         if self.scores is None or not differs.any():
             return np.zeros(len(rows), bool)
-        taken, best = (
-            np.take_along_axis(self.scores[rows], choices + codec.offsets, 1)
-            for choices in (discrete, expected)
-        )
+        taken = np.take_along_axis(self.scores[rows], discrete + codec.offsets, 1)
+        best = np.take_along_axis(self.scores[rows], expected + codec.offsets, 1)
         return differs & np.isclose(taken, best, rtol=TIE, atol=TIE).all(1)
 
     def _are_near(self, elements: Array, expected: Array) -> bool:
+        """Whether the continuous actions agree, but for a few integers that are rounded apart."""
         codec = self.model.actor.actions
         is_near = np.isclose(
             codec.normalized(elements), codec.normalized(expected), TOLERANCE, TOLERANCE

@@ -1,6 +1,8 @@
-"""The steps before and after a network, which a run takes in numpy, as torch modules.
+"""The encoding of observations and the decoding of actions, as torch modules.
 
-They read the tables of the numpy codecs, and `check.py` holds them to those.
+A run does both in numpy, which a trace cannot follow. These read the numpy codecs' tables.
+`tests/exporting/test_codecs.py` compares the two for all kinds of spaces, and `check.py` does for
+each export.
 """
 
 from collections.abc import Sequence
@@ -17,7 +19,7 @@ from runner.core.trees import Array
 
 
 def model_dtype(leaf: Leaf) -> np.dtype[np.generic]:
-    """The leaf's own, but for the unsigned types that torch cannot export."""
+    """The leaf's dtype, or int64 for the unsigned types that torch cannot export."""
     is_wide_unsigned = leaf.dtype.kind == "u" and leaf.dtype.itemsize > 1
     return np.dtype(np.int64) if is_wide_unsigned else leaf.dtype
 

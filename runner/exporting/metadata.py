@@ -15,7 +15,10 @@ from runner.storage.policies import StoredPolicy
 INNER = "policy/"  # before each name of the trace, so that none can be a public one
 
 
-def described(traced: onnx.ModelProto, model: GreedyModel, stored: StoredPolicy) -> onnx.ModelProto:
+def with_metadata(
+    traced: onnx.ModelProto, model: GreedyModel, stored: StoredPolicy
+) -> onnx.ModelProto:
+    """The traced model, with the names and types of `model`'s ports, and with its metadata."""
     result = compose.add_prefix(traced, INNER)
     graph = result.graph
     nodes = [
@@ -27,7 +30,8 @@ def described(traced: onnx.ModelProto, model: GreedyModel, stored: StoredPolicy)
         helper.make_node("Identity", [f"{INNER}output_{number}"], [port.name])
         for number, port in enumerate(model.outputs)
     ]
-    inputs, outputs = list(map(_value_info, model.inputs)), list(map(_value_info, model.outputs))
+    inputs = [_value_info(port) for port in model.inputs]
+    outputs = [_value_info(port) for port in model.outputs]
     graph.CopyFrom(helper.make_graph(nodes, "policy", inputs, outputs, graph.initializer))
     result.doc_string = "A greedy policy of marl-run. Each value of its metadata is JSON."
     metadata = _metadata(model, stored)

@@ -41,8 +41,9 @@ def decides_jointly(policy: NeuralPolicy) -> bool:
 
 
 class GreedyModel(nn.Module):
-    """It calls the policy's own actor. `forward` takes `inputs` in order, and gives `outputs`.
+    """The module that is traced: a group's own actor, between an encoder and a decoder.
 
+    `forward` takes a tensor for each of the ports `inputs`, and gives one for each of `outputs`.
     A row is one agent. If the team decides jointly, it is the team, and an agent axis follows.
     """
 
@@ -60,9 +61,9 @@ class GreedyModel(nn.Module):
         self.columns = [int(column) for part in parts for column in flat_mask[part]]
         self.noise_size: int = getattr(actor, "ou_size", 0)  # in its memory, only to explore
         self.memory_size = actor.memory_size - self.noise_size
-        self.signal = (
-            int(policy.mu("greedy").argmax()) if isinstance(policy, SignalPolicy) else None
-        )
+        self.signal: int | None = None
+        if isinstance(policy, SignalPolicy):
+            self.signal = int(policy.mu("greedy").argmax())
         self.rng = np.random.default_rng(0)  # greedy actors take one, and draw nothing from it
 
         observed = policy.encoder.codecs[group].leaves
@@ -184,10 +185,9 @@ class GreedyModel(nn.Module):
 
     @property
     def _has_probabilities(self) -> bool:
-        is_unknown = isinstance(self.policy, JointPolicy) and not isinstance(
-            self.policy, Transformer
-        )
-        return bool(self.actor.actions.width) and not is_unknown
+        if isinstance(self.policy, JointPolicy) and not isinstance(self.policy, Transformer):
+            return False  # a user's joint policy gives only its choices
+        return bool(self.actor.actions.width)
 
     def _by_team(self, rows: Tensor) -> Tensor:
         return rows.unflatten(0, (len(rows) // len(self.agents), len(self.agents)))

@@ -11,7 +11,7 @@ from runner.core.context import Context
 from runner.core.errors import InputError, suggest
 from runner.core.spec import Spec
 from runner.exporting.check import MismatchError, check, model_inputs
-from runner.exporting.metadata import described
+from runner.exporting.metadata import with_metadata
 from runner.exporting.model import GreedyModel, decides_jointly
 from runner.exporting.samples import random_view
 from runner.exporting.tracing import Trace, kernels_off, trace
@@ -34,8 +34,10 @@ class Exported(NamedTuple):
 
 
 def export(stored: StoredPolicy, agent: str | None = None, legal: bool | None = None) -> Exported:
-    """`agent` picks one of several groups. `legal` is whether it takes masks; by default, if the
-    policy has met any.
+    """Trace and check the model of a stored policy, or raise an `InputError` with the reason.
+
+    `agent` picks one of several groups. `legal` is whether the model takes action masks. By
+    default it does if the policy met any in training.
     """
     source = stored.snapshot.source
     spec = spec_of(stored)
@@ -58,7 +60,7 @@ def export(stored: StoredPolicy, agent: str | None = None, legal: bool | None = 
     except InputError as error:
         raise _refusal(source, f"{error}. Rename one") from None
     traced = _traced(model, source)
-    result = described(traced.model, model, stored)
+    result = with_metadata(traced.model, model, stored)
     suspects = "; ".join(traced.constants)
     try:
         onnx.checker.check_model(result)
@@ -67,8 +69,9 @@ def export(stored: StoredPolicy, agent: str | None = None, legal: bool | None = 
             checked = check(serialized, model, context)
     except Exception as error:  # onnxruntime's errors have no base class of their own
         fault = error if isinstance(error, MismatchError) else f"it fails with {_brief(error)}"
-        advice = f"A tensor becomes a Python value, and so a constant, in {suspects}"
-        advice = advice if suspects else INSTEAD
+        advice = INSTEAD
+        if suspects:
+            advice = f"A tensor becomes a Python value, and so a constant, in {suspects}"
         raise _refusal(source, f"its model does not play as it does: {fault}. {advice}") from error
     if suspects:
         warnings.append(

@@ -17,7 +17,7 @@ LIKELY = 0.7  # the probability that a choice is legal, and that an agent of a j
 
 
 def random_view(model: GreedyModel, copies: int, first: bool, rng: np.random.Generator) -> View:
-    """Only the agents of the model's group act in it."""
+    """A view of random observations and masks, in which only the model's group acts."""
     spec = model.policy.spec
     obs = [group.observations.blank(copies, len(group.agents)) for group in spec.groups]
     legal = [group.actions.all_legal(copies, len(group.agents)) for group in spec.groups]
@@ -38,11 +38,11 @@ def random_view(model: GreedyModel, copies: int, first: bool, rng: np.random.Gen
 def _observations(
     codec: ObservationCodec, normalizer: Normalizer, lead: tuple[int, int], rng: np.random.Generator
 ) -> Tree:
-    """Numbers are near those of training, as others would all be clipped to the same inputs."""
+    """Random observations, mostly near those of training: others would all be clipped alike."""
     has_statistics = type(normalizer) is Normalizer and normalizer.count > 0
     values, start = [], 0
     for leaf, image in zip(codec.leaves, codec.image_parts, strict=True):
-        value = _anywhere(leaf, lead, rng)
+        value = _random_values(leaf, lead, rng)
         if image is None:
             columns = slice(start, start + (leaf.width if leaf.discrete else leaf.size))
             start = columns.stop
@@ -58,7 +58,7 @@ def _observations(
     return obs
 
 
-def _anywhere(leaf: Leaf, lead: tuple[int, int], rng: np.random.Generator) -> Array:
+def _random_values(leaf: Leaf, lead: tuple[int, int], rng: np.random.Generator) -> Array:
     shape = (*lead, *leaf.shape)
     low, high = leaf.low.astype(np.float64), leaf.high.astype(np.float64)
     is_bounded = (low > -UNBOUNDED) & (high < UNBOUNDED)
@@ -71,7 +71,7 @@ def _anywhere(leaf: Leaf, lead: tuple[int, int], rng: np.random.Generator) -> Ar
 
 
 def _make_consistent(space: Padded, value: dict[str, Array], rng: np.random.Generator) -> None:
-    """Real items come first, and real edges join real nodes."""
+    """Change a random value in place: real items come first, and real edges join real nodes."""
     if not isinstance(space, PaddedGraph):
         _fill_first(value["present"], rng)
         return

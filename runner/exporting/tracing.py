@@ -39,7 +39,7 @@ class Trace(NamedTuple):
 
 
 def trace(module: nn.Module, inputs: Sequence[Tensor], outputs: int) -> Trace:
-    """The first axis of each of the inputs and outputs is the batch."""
+    """Trace the module on these example inputs. Each input and output has the batch first."""
     input_names = [f"input_{number}" for number in range(len(inputs))]
     output_names = [f"output_{number}" for number in range(outputs)]
     file = io.BytesIO()
@@ -60,7 +60,7 @@ def trace(module: nn.Module, inputs: Sequence[Tensor], outputs: int) -> Trace:
 
 @contextmanager
 def kernels_off() -> Iterator[None]:
-    """A kernel computes in numba, where a trace cannot follow it."""
+    """Use plain torch within the block: a trace cannot follow a kernel into numba."""
     before = torch_setup.settings
     torch_setup.settings = before._replace(kernels=False)
     try:
@@ -71,7 +71,7 @@ def kernels_off() -> Iterator[None]:
 
 @contextmanager
 def _no_stdout() -> Iterator[None]:
-    """When it fails, the exporter prints its whole graph from C++."""
+    """Discard stdout, to which the exporter's C++ prints the whole graph when it fails."""
     sys.stdout.flush()
     before = os.dup(STDOUT)
     try:
@@ -113,7 +113,7 @@ def _traced_len() -> Iterator[None]:
 
 
 class _Exportable(TorchFunctionMode):
-    """Spells the operations that the exporter lacks, or gets wrong, with others.
+    """Replaces the operations that the exporter lacks, or gets wrong, with equivalent ones.
 
     It adds to `constants` the lines of users' code at which a tensor becomes a Python value.
     """
@@ -130,7 +130,7 @@ class _Exportable(TorchFunctionMode):
                 argument.requires_grad = False
         if function in TO_PYTHON and (line := _users_line()):
             self.constants.add(line)
-        return SPELLINGS.get(function, function)(*args, **(kwargs or {}))
+        return REPLACEMENTS.get(function, function)(*args, **(kwargs or {}))
 
 
 def _users_line() -> str | None:
@@ -185,7 +185,7 @@ def _view(x: Tensor, *sizes: Any) -> Tensor:
 
 
 def _has_empty_rows(x: Tensor) -> bool:
-    """Such as the discrete part of a continuous action."""
+    """Whether its rows have no elements, as the discrete part of a continuous action."""
     return 0 in x.shape[1:]
 
 
@@ -209,7 +209,7 @@ def _layer_norm(x: Tensor, shape: Sequence[Any], *args: Any, **kwargs: Any) -> T
     return nn.functional.layer_norm(x, [int(size) for size in shape], *args, **kwargs)
 
 
-SPELLINGS: dict[Any, Callable[..., Any]] = {
+REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     Tensor.argsort: _argsort,
     Tensor.index_add: _index_add,
     Tensor.mT.__get__: lambda x: x.transpose(-2, -1),  # type: ignore[attr-defined]

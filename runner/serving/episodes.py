@@ -30,14 +30,14 @@ class Player(Protocol):
 
 
 class Episode:
-    """`steps` counts its accepted requests. The last of `answers` may still be to come."""
+    """An open episode. `steps` counts its accepted requests. The last answer may be pending."""
 
-    __slots__ = "answers", "heard_at", "steps"
+    __slots__ = "answers", "active_at", "steps"
 
     def __init__(self) -> None:
         self.steps = 0
         self.answers: deque[asyncio.Future[dict[str, Any]]] = deque(maxlen=KEPT_ANSWERS)
-        self.heard_at = time.monotonic()
+        self.active_at = time.monotonic()
 
     @property
     def is_answered(self) -> bool:
@@ -45,7 +45,10 @@ class Episode:
 
 
 class Episodes:
-    """Lives in the event loop. A request changes nothing until it has passed every check."""
+    """The open episodes, by id. Only the event loop may call its methods.
+
+    A request changes nothing until it has passed every check.
+    """
 
     def __init__(self, reader: ReportReader, player: Player, settings: Settings) -> None:
         self.reader = reader
@@ -76,11 +79,11 @@ class Episodes:
         if body.step is not None and 0 < episode.steps - body.step <= len(episode.answers):
             answer = episode.answers[body.step - episode.steps]
         else:
-            self._check_turn(episode, body.step)
+            self._check_step(episode, body.step)
             answer = self.player.act(name, self.reader.read_act(body))
             episode.answers.append(answer)
             episode.steps += 1
-            answer.add_done_callback(lambda _: self._note_life(name))
+            answer.add_done_callback(lambda _: self._mark_active(name))
         # Several requests may wait for it, and one that is cancelled must not cancel it.
         return answer.result() if answer.done() else await asyncio.shield(answer)
 
@@ -89,7 +92,7 @@ class Episodes:
             return
         self._check_open(name)
         episode = self._find(name)
-        self._check_turn(episode, body.step)
+        self._check_step(episode, body.step)
         report = self.reader.read_end(body)
         if episode.steps:
             self.player.end(name, report)
@@ -103,10 +106,10 @@ class Episodes:
         deadline = time.monotonic() - self.settings.idle_timeout
         while self.open:
             name, episode = next(iter(self.open.items()))
-            if episode.heard_at > deadline:
+            if episode.active_at > deadline:
                 return
             if not episode.is_answered:
-                self._note_life(name)
+                self._mark_active(name)
                 continue
             del self.open[name]
             if episode.steps:
@@ -139,16 +142,16 @@ class Episodes:
                 f"{self.settings.idle_timeout:g} s without a request "
                 f"({self.settings.key_of('idle_timeout')}). Begin another.",
             )
-        self._note_life(name)
+        self._mark_active(name)
         return self.open[name]
 
-    def _note_life(self, name: str) -> None:
+    def _mark_active(self, name: str) -> None:
         if name in self.open:
-            self.open[name].heard_at = time.monotonic()
+            self.open[name].active_at = time.monotonic()
             self.open.move_to_end(name)
 
     @staticmethod
-    def _check_turn(episode: Episode, step: int | None) -> None:
+    def _check_step(episode: Episode, step: int | None) -> None:
         if step is not None and step != episode.steps:
             raise RefusalError(409, "step", f"is {step}, but the next is {episode.steps}.")
         if not episode.is_answered:

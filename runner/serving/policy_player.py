@@ -15,7 +15,7 @@ from runner.storage.standalone import StandalonePolicy
 log = logging.getLogger(__name__)
 
 
-class Question(NamedTuple):
+class Request(NamedTuple):
     episode: PolicyEpisode
     report: Report
     answer: "asyncio.Future[dict[str, Any]]"
@@ -28,7 +28,7 @@ class PolicyPlayer:
         self.policy = policy
         self._groups = {agent: group for group in policy.spec.groups for agent in group.agents}
         self._episodes: dict[str, PolicyEpisode] = {}
-        self._questions: list[Question] = []
+        self._pending: list[Request] = []
 
     def act(self, episode: str, report: Report) -> "asyncio.Future[dict[str, Any]]":
         loop = asyncio.get_running_loop()
@@ -38,41 +38,42 @@ class PolicyPlayer:
             return answer
         if episode not in self._episodes:
             self._episodes[episode] = self.policy.new_episode()
-        if not self._questions:
+        if not self._pending:
             loop.call_soon(self._answer_all)
-        self._questions.append(Question(self._episodes[episode], report, answer))
+        self._pending.append(Request(self._episodes[episode], report, answer))
         return answer
 
     def end(self, episode: str, report: Report | None) -> None:
         self._episodes.pop(episode, None)
 
     def _answer_all(self) -> None:
-        questions, self._questions = self._questions, []
+        requests, self._pending = self._pending, []
         # A user's class plays one episode at a time, and may fail in one and not in the others.
-        batches = policy_episodes.batches([question.episode for question in questions])
+        batches = policy_episodes.batches([request.episode for request in requests])
         for numbers in batches:
-            self._answer([questions[number] for number in numbers])
+            self._answer([requests[number] for number in numbers])
 
-    def _answer(self, questions: list[Question]) -> None:
-        observed = [self._observed(question.report) for question in questions]
+    def _answer(self, requests: list[Request]) -> None:
+        observed = [self._observed(request.report) for request in requests]
+        episodes = [request.episode for request in requests]
         try:
-            chosen = self.policy.act(observed, episodes=[each.episode for each in questions])
+            chosen = self.policy.act(observed, episodes=episodes)
         except Exception as error:
-            if len(questions) > 1:  # no memory has changed yet, so find the one that is at fault
-                for question in questions:
-                    self._answer([question])
+            if len(requests) > 1:  # no memory has changed yet, so find the one that is at fault
+                for request in requests:
+                    self._answer([request])
                 return
             log.exception("The policy has failed.")
             problem = f"The policy has failed with {type(error).__name__}. The server says more."
-            questions[0].answer.set_exception(RefusalError(500, None, problem))
+            requests[0].answer.set_exception(RefusalError(500, None, problem))
             return
-        for question, actions in zip(questions, chosen, strict=True):
-            for agent, leaves in question.report.actions.items():
+        for request, actions in zip(requests, chosen, strict=True):
+            for agent, leaves in request.report.actions.items():
                 actions[agent] = self._groups[agent].actions.unflatten(leaves)
-            question.answer.set_result(to_json(actions))
+            request.answer.set_result(to_json(actions))
 
     def _observed(self, report: Report) -> Observed:
-        """As the policy's own reader would give it. The report has been checked already."""
+        """The report as the policy's input. It has been checked already."""
         rows = {}
         for agent in report.acting:
             all_legal = [True for leaf in self._groups[agent].actions.leaves if leaf.discrete]

@@ -9,7 +9,7 @@ _BRIEF.maxlevel = 2
 
 
 class RefusalError(Exception):
-    """`field` is the part of the request that is at fault, such as `observations.agent_0`."""
+    """A request is refused. `field` is the part at fault, such as `observations.agent_0`."""
 
     def __init__(self, status: int, field: str | None, problem: str) -> None:
         super().__init__(problem if field is None else f"{field} {problem}")
@@ -28,7 +28,7 @@ class RefusalError(Exception):
 
 
 def invalid(field: str, problem: str) -> RefusalError:
-    """For a field whose value does not fit."""
+    """The refusal of a field whose value does not fit."""
     return RefusalError(422, field, problem)
 
 

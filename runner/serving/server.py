@@ -61,7 +61,10 @@ class Server(uvicorn.Server):
             raise RunError(f"The server at {self.url} has stopped. Its error is above.")
 
     def turn_away(self, refusal: tuple[int, str]) -> None:
-        """From any thread: refuse all requests so, and soon stop. Only the first call counts."""
+        """Refuse all further requests with this status and reason, and soon stop.
+
+        Any thread may call it. Only the first call counts.
+        """
         if self._closing is None:
             self._closed_at = time.monotonic()
             self._closing = refusal

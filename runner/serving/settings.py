@@ -26,7 +26,7 @@ def read_token() -> str | None:
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults are those of `marl-serve`."""
+    """A server's address, limits and token. The defaults are those of `marl-serve`."""
 
     host: str = "127.0.0.1"
     port: int = 8000
@@ -39,7 +39,7 @@ class Settings:
 
 
 def is_loopback(host: str) -> bool:
-    """Names are not looked up, as what they stand for can change."""
+    """Whether it is localhost or a loopback address. Names are not resolved: that can change."""
     if host.lower() == "localhost":
         return True
     try:

@@ -69,7 +69,7 @@ class Copies:
             leaf[...] = values
 
     def set_state(self, name: str, value: Any) -> None:
-        """Of the current copy."""
+        """Assign to one attribute in the state of the current copy."""
         array = self.state[name]
         is_number = array.ndim == 1
         if self.in_rules and not is_number:
@@ -88,7 +88,7 @@ class Copies:
             self.current, self.in_rules = 0, False
 
     def view_parts(self) -> dict[str, Tree]:
-        """Those that the spec has. A number in the global state gets an axis, to be written to."""
+        """The view's arrays by name. A number in the global state gets an axis, to be written to."""
         view = parts(self.outcome.view, VIEW_DEFAULTS)
         view["state"] = tree_map(lambda x: x[:, None] if x.ndim == 1 else x, view["state"])
         return {name: part for name, part in view.items() if part is not None}
