@@ -23,11 +23,16 @@ from urllib.parse import urlsplit
 
 __all__ = ["Client", "Episode", "EpisodeLostError", "RefusedError", "TrainingOverError"]
 
+CONNECTIONS = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}
 TRY_AGAIN = 429, 503  # the server is full, or its run has stopped and may be resumed
 
 
 class RefusedError(Exception):
-    """The server has turned a request down. `field` is the part of it that is at fault."""
+    """The server has refused a request, which has changed nothing.
+
+    `status` is the HTTP status, and `detail` says what is wrong and how to fix it. `field` is the
+    part of the request that is at fault, such as `"observations.agent"`, or `None`.
+    """
 
     def __init__(self, status: int, detail: str, field: str | None = None) -> None:
         super().__init__(status, detail, field)
@@ -48,10 +53,16 @@ class TrainingOverError(RefusedError):
 
 
 class Client:
-    """A connection to the server at `url`. `token` defaults to the variable MARL_TOKEN.
+    """A connection to `marl-serve` or to `marl-run env=external`, for one thread.
 
-    While the server is out of reach, full or stopped, a request is repeated for `patience` seconds.
-    That is safe, as each carries its step. `timeout` is the wait for one answer.
+    - `url`: the server's address.
+    - `token`: the server's token. By default it is the environment variable `MARL_TOKEN`.
+    - `patience`: for how many seconds a request is repeated while the server is out of reach,
+      full or stopped. Each request carries its step, so none is played twice.
+    - `timeout`: the seconds to wait for one response.
+
+    A request that fails raises `RefusedError`, or `ConnectionError` if there is no response.
+    A `with` block closes the connection.
     """
 
     def __init__(
@@ -62,29 +73,31 @@ class Client:
         timeout: float = 600.0,
     ) -> None:
         parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
+        if parts.scheme not in CONNECTIONS or not parts.hostname:
             raise ValueError(f"{url!r} should be a URL such as http://127.0.0.1:8000.")
         self.url = url
         self.patience = patience
         self._prefix = parts.path.rstrip("/")
-        kind = (
-            http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-        )
-        self._connection = kind(parts.netloc, timeout=timeout)
+        self._connection = CONNECTIONS[parts.scheme](parts.netloc, timeout=timeout)
         self._headers = {"Content-Type": "application/json"}
         token = token or os.environ.get("MARL_TOKEN", "").strip()
         if token:
             self._headers["Authorization"] = f"Bearer {token}"
 
     def spec(self) -> dict[str, Any]:
-        """The agents, their spaces, and the server's limits."""
+        """Ask the server for its agents, their spaces and its limits.
+
+        Returns a dict of `agents`, `observation_spaces` and `action_spaces` by agent,
+        `state_space` and `limits`. A space is a dict such as `{"type": "Discrete", "n": 2, ...}`.
+        """
         return self._request("GET", "/spec", None)
 
     def begin(self) -> Episode:
-        """Begin an episode."""
+        """Begin an episode, and return it. Several may be open at a time."""
         return Episode(self, self._request("POST", "/episodes", {})["id"])
 
     def close(self) -> None:
+        """Close the connection. Open episodes stay open until the server finds them idle."""
         self._connection.close()
 
     def __enter__(self) -> Client:
@@ -121,7 +134,11 @@ class Client:
 
 
 class Episode:
-    """One episode, which counts its own steps. All values but `state` are dicts by agent."""
+    """One episode, from `Client.begin`. Call `act` for each step of the game, and then `end`.
+
+    `id` is the server's name for it, and `step` counts its accepted requests. Values may be
+    numbers, lists, dicts, numpy arrays or torch tensors.
+    """
 
     def __init__(self, client: Client, id: str) -> None:
         self.id = id
@@ -138,7 +155,21 @@ class Episode:
         actions: Mapping[Any, Any] | None = None,
         state: Any = None,
     ) -> dict[str, Any]:
-        """The actions of the agents in `observations`. `rewards` are those since the last call."""
+        """Report one step, and return the actions of the agents that act, by agent.
+
+        All arguments but `state` are dicts by agent.
+
+        - `observations`: of the agents that are to act now.
+        - `rewards`: those earned since the last call. A missing one is 0.
+        - `terminated`: true for an agent that will get no more reward. It gets no action.
+        - `infos`: an agent's `"action_mask"`, with a 1 for each legal choice, and numbers to log.
+        - `actions`: what the simulator itself does on these observations. They are returned too.
+        - `state`: the global state. It is required if the server has a `state_space`.
+
+        The actions are plain numbers, lists and dicts, nested like the action space. Raises
+        `EpisodeLostError` if the server has dropped the episode, and `TrainingOverError` if its
+        run has ended.
+        """
         return self._send(
             "act",
             observations=observations,
@@ -158,7 +189,14 @@ class Episode:
         infos: Mapping[Any, Any] | None = None,
         state: Any = None,
     ) -> None:
-        """End it. `truncated` says that it was cut short, as by a time limit."""
+        """End the episode, with the result of its last step.
+
+        - `observations`: by agent, of those that would have acted next.
+        - `rewards`: by agent, those earned since the last `act`.
+        - `truncated`: whether the episode was cut short, as by a time limit, for all agents or by
+          agent. An agent that is not truncated is terminated.
+        - `infos`, `state`: as in `act`.
+        """
         self._send(
             "end",
             observations=observations,

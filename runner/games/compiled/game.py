@@ -26,16 +26,23 @@ RESERVED = {"reset": ["rows"], "step": ["actions", "rows"], "render": [], "close
 class CompiledGame(ABC):
     """A batched game whose subclass gives the rules of one copy: `start`, `play` and `observe`.
 
-    `state` has the attributes that the rules change, as one copy's numbers and arrays. Every copy
-    gets its own. The rules may also read the game's other numbers and arrays, call its methods and
-    plain functions, and draw from `self.rng`. Outside the rules, as in `render`, the attributes in
+    numba compiles the rules into one loop over the copies. The subclass's constructor passes on:
+
+    - `copies`, `rng`: the number of copies and the generator, as the runner gives them.
+    - `spec`: the agents and their spaces.
+    - `state`: the attributes that the rules change, by name, as one copy's initial numbers and
+      arrays. Every copy gets its own.
+    - `infos`: the names of the infos that `play` gives, beside those of `spec.infos`.
+
+    The rules may also read the game's other numbers and arrays, call its methods and plain
+    functions, and draw from `self.rng`. Outside the rules, as in `render`, the attributes in
     `state` are those of the first copy. What is written to them before the first reset, as in the
     constructor, reaches every copy.
 
-    `infos` names the infos that `play` gives, beside those of `spec.infos`.
+    With `jit = False` in the class, the rules run as plain Python, for a debugger.
     """
 
-    jit = True  # False runs the rules as plain Python, for a debugger
+    jit = True
 
     def __init__(
         self,
@@ -65,7 +72,8 @@ class CompiledGame(ABC):
         """Play one tick with `actions[A, ...]`, and write what comes of it to `outcome`.
 
         That has `reward[A]`, which begins at 0; `terminated[A]`, `truncated[A]` and `done`, which
-        begin as False; and `info[name][A]`, which begins as NaN.
+        begin as False; and `info[name][A]`, which begins as NaN. A is the number of agents. If
+        they differ in their spaces, `actions` has an entry for each of `spec.groups`.
         """
 
     @abstractmethod
@@ -73,18 +81,24 @@ class CompiledGame(ABC):
         """Write what the agents see to `view`, after every `start` and `play`.
 
         That has `obs[A, ...]` and `state`, which begin at 0; and `acts[A]`, `alive[A]` and
-        `legal[A, choices]`, which begin as True.
+        `legal[A, choices]`, which begin as True. `state` needs a `state_space` in the spec, and
+        `legal` needs `masked=True`. `obs` and `legal` come by group, as `actions` do.
         """
 
     @property
     def rng(self) -> Stream:
-        """The random generator of this copy."""
+        """The random generator of this copy, which draws one number at a time.
+
+        It has `random()`, `uniform(low, high)`, `integers(low, high=None)`,
+        `normal(loc=0.0, scale=1.0)` and `shuffle(array)`, which mean what numpy's do.
+        """
         copies = self._compiled_copies
         return Stream(copies.streams[copies.current])
 
     def reset(self, rows: Array) -> View:
-        """Each episode gets a random stream of its own, seeded from the constructor's `rng`.
+        """Start an episode in the copies where `rows[E]` is set, and return the view of all.
 
+        Each episode gets a random stream of its own, seeded from the constructor's `rng`.
         The next `reset` or `step` overwrites the arrays that this returns.
         """
         copies = self._compiled_copies
@@ -93,20 +107,29 @@ class CompiledGame(ABC):
         return copies.outcome.view
 
     def step(self, actions: Tree, rows: Array) -> Outcome:
-        """The next `reset` or `step` overwrites the arrays that this returns."""
+        """Play `actions[E, A, ...]` in the copies where `rows[E]` is set, and return the outcome.
+
+        The next `reset` or `step` overwrites the arrays that this returns.
+        """
         self._compiled_copies.set_actions(actions)
         _run_rules(self, rows, starting=False)
         return self._compiled_copies.outcome
 
     def state_dict(self) -> dict[str, Any]:
-        """It has the view too, as a reset leaves that of the other copies as it is."""
+        """What a checkpoint stores: the `state`, the random `streams` and the `view` of all copies.
+
+        The view is needed because a reset leaves that of the other copies as it is.
+        """
         copies = self._compiled_copies
         copies.share_initial_state()
         view = parts(copies.outcome.view, VIEW_DEFAULTS)
         return {"state": copies.state, "streams": copies.streams, "view": view}
 
     def load_state_dict(self, stored: Mapping[str, Any]) -> None:
-        """A part that is None stays as it is."""
+        """Restore what `state_dict` returned. A part that is `None` stays as it is.
+
+        Raises an `InputError` if the arrays of `state` have other names, shapes or dtypes now.
+        """
         copies = self._compiled_copies
         if _shapes(stored["state"]) != _shapes(copies.state):
             raise InputError(
