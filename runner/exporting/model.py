@@ -186,7 +186,7 @@ class GreedyModel(nn.Module):
     @property
     def _has_probabilities(self) -> bool:
         if isinstance(self.policy, JointPolicy) and not isinstance(self.policy, Transformer):
-            return False  # a user's joint policy gives only its choices
+            return False  # other joint policies give only their choices
         return bool(self.actor.actions.width)
 
     def _by_team(self, rows: Tensor) -> Tensor:

@@ -32,7 +32,7 @@ class Player(Protocol):
 class Episode:
     """An open episode. `steps` counts its accepted requests. The last answer may be pending."""
 
-    __slots__ = "answers", "active_at", "steps"
+    __slots__ = "active_at", "answers", "steps"
 
     def __init__(self) -> None:
         self.steps = 0

@@ -48,7 +48,9 @@ def unpack_dicts(result: Any, method: str, names: Sequence[str]) -> tuple[Any, .
 def reward_as_float(reward: Any, agent: Hashable) -> float:
     """A game may give a reward as a number, or as an array or a list of one."""
     try:
-        is_array = type(reward) is not float and isinstance(reward, (np.ndarray, list, tuple))
+        if type(reward) is float:  # the usual case
+            return reward
+        is_array = isinstance(reward, (np.ndarray, list, tuple))
         return float(np.asarray(reward).item() if is_array else reward)
     except (TypeError, ValueError):
         raise RunError(f"The game's reward for {agent!r} is {reward!r}, not a number.") from None

@@ -88,7 +88,7 @@ class Copies:
             self.current, self.in_rules = 0, False
 
     def view_parts(self) -> dict[str, Tree]:
-        """The view's arrays by name. A number in the global state gets an axis, to be written to."""
+        """The view's arrays by name. A number in the global state gets an axis, for writing."""
         view = parts(self.outcome.view, VIEW_DEFAULTS)
         view["state"] = tree_map(lambda x: x[:, None] if x.ndim == 1 else x, view["state"])
         return {name: part for name, part in view.items() if part is not None}
