@@ -32,12 +32,12 @@ class Player(Protocol):
 class Episode:
     """An open episode. `steps` counts its accepted requests. The last answer may be pending."""
 
-    __slots__ = "active_at", "answers", "steps"
+    __slots__ = "answers", "heard_at", "steps"
 
     def __init__(self) -> None:
         self.steps = 0
         self.answers: deque[asyncio.Future[dict[str, Any]]] = deque(maxlen=KEPT_ANSWERS)
-        self.active_at = time.monotonic()
+        self.heard_at = time.monotonic()
 
     @property
     def is_answered(self) -> bool:
@@ -106,7 +106,7 @@ class Episodes:
         deadline = time.monotonic() - self.settings.idle_timeout
         while self.open:
             name, episode = next(iter(self.open.items()))
-            if episode.active_at > deadline:
+            if episode.heard_at > deadline:
                 return
             if not episode.is_answered:
                 self._mark_active(name)
@@ -147,7 +147,7 @@ class Episodes:
 
     def _mark_active(self, name: str) -> None:
         if name in self.open:
-            self.open[name].active_at = time.monotonic()
+            self.open[name].heard_at = time.monotonic()
             self.open.move_to_end(name)
 
     @staticmethod

@@ -165,7 +165,7 @@ def test_open_episodes_are_limited_and_idle_ones_are_abandoned(serve, monkeypatc
     full = server.post("/episodes")
     assert (*fault(full), full.headers["retry-after"]) == (429, "episodes", "1")
     for episode in server.episodes.open.values():
-        episode.active_at -= 61
+        episode.heard_at -= 61
     server.post(f"{busy}/act", SEEN)
     for _ in range(5):
         server.post(f"{server.begin()}/end")
