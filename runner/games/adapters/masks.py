@@ -21,14 +21,13 @@ class MaskReader:
     def __init__(self, actions: Layout) -> None:
         self.space = actions.space
         self.leaves = [leaf for leaf in actions.leaves if leaf.discrete]
-        self.widths = [int(leaf.choices.sum()) for leaf in self.leaves]
+        self.widths = [leaf.width for leaf in self.leaves]
         # A flat mask follows the order in which the game lists its keys; the layout need not.
         slices = {}
         start = 0
         for leaf in sorted(self.leaves, key=lambda leaf: _declared_order(self.space, leaf)):
-            end = start + int(leaf.choices.sum())
-            slices[leaf] = slice(start, end)
-            start = end
+            slices[leaf] = slice(start, start + leaf.width)
+            start += leaf.width
         self.slices = [slices[leaf] for leaf in self.leaves]
 
     def __call__(self, mask: Any) -> list[Any]:
@@ -79,6 +78,8 @@ def _as_row(leaf: Leaf | None, width: int, mask: Any) -> Any:
         return True
     parts = [np.ravel(part) for part in tree_leaves(mask)] if _is_nested(mask) else None
     row = np.concatenate(parts) if parts else np.ravel(mask)
+    if row.dtype.kind == "f" and row.min(initial=0) < 0:  # as a mask that is added to logits has
+        raise ValueError("it has a negative entry. Give 1 for a legal choice, and 0 for any other")
     if leaf is not None and leaf.binary and len(row) == leaf.size:
         may_be_0 = (row != 1) | (row.dtype == bool)
         may_be_1 = row != 0
