@@ -17,6 +17,7 @@ from tests.fakes.harness import (
     resume,
     zoo,
 )
+from tests.fakes.stacks import CURIOUS, DUAL_CLIP, MIXER, NETWORK, ORCHARD, RING
 
 DRAWS = int(os.environ.get("CROSSINGS", 36))  # raise it to search further
 NEEDING_AN_ID = "custom", "gymnasium", "pettingzoo", "rllib", "openspiel", "vmas", "jaxmarl"
@@ -29,6 +30,7 @@ GAMES = [
     *("env=tag env.signal=red", "env=openspiel env.id=goofspiel +env.args.num_cards=3"),
     *(zoo("Mortals", lives=[1, 3, 4]), zoo("Visitors"), zoo("Secret", where="info"), zoo("Nim")),
     *(gym("Lock"), gym("Spot"), gym("Aim"), gym("Pair", apart=True)),
+    *(ORCHARD, RING, "env=custom env.game=tests.fakes.compiled_games:Relay env.teams=one"),
 ]
 FLOWS = {
     "train_test": ["", "flow.record=true", "flow.align_episodes=true", "flow.unit=episodes"],
@@ -38,6 +40,10 @@ FLOWS = {
     "tournament": ["flow.players=[random,constant]"],
 }
 VARIANTS = ["recurrent=true", "share=none", "share=team", "discount_per=tick", "learn=false"]
+PARTS = ["communication=mean", "communication=attention", "encoder=deep_sets", "encoder=gnn"]
+PARTS += [NETWORK]
+USERS_CODE = {"ippo": CURIOUS, "mappo": DUAL_CLIP, "qmix": MIXER, "wqmix": MIXER, "pqn": MIXER}
+OTHER_GAMES = ["flow.test_on.long.max_steps=8", "flow.stages=[{steps:20},{env:{max_steps:4}}]"]
 
 
 def team(rng, name):
@@ -47,6 +53,10 @@ def team(rng, name):
     line = eager(option, name)
     if option in REWARDED and rng.random() < 0.4:
         line += f" ++{name}.{rng.choice(VARIANTS)}"
+    if option in LEARNERS and rng.random() < 0.5:
+        line += f" {name}.{rng.choice(PARTS)}"
+    if option in USERS_CODE and rng.random() < 0.5:
+        line += f" {name}.{USERS_CODE[option]}"
     if option in MODEL_BASED and rng.random() < 0.5:
         line += f" dynamics@{name}.model={rng.choice(['linear', 'time_varying', 'ensemble'])}"
     if rng.random() < 0.06:
@@ -63,6 +73,8 @@ def draw(seed):
         parts.append(red)
     if rng.random() < 0.2:
         parts.append("flow.workers=1")
+    if flow == "train_test" and rng.random() < 0.4:
+        parts.append(rng.choice(OTHER_GAMES))
     trains = flow not in ("evaluate", "tournament")
     if trains:
         parts.append("flow.steps=40 flow.test_every=0 flow.checkpoint_every=0")
