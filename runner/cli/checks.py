@@ -15,16 +15,12 @@ import gymnasium
 import pettingzoo
 import torch
 import yaml
-from hydra.types import RunMode
-from omegaconf import OmegaConf
 from threadpoolctl import threadpool_limits
 
 from runner.checks import games, teams
 from runner.checks.faults import as_input_error
-from runner.cli.config_dir import search_path
-from runner.cli.job import add_cwd_to_import_path
-from runner.cli.loader import Loader
-from runner.config.imports import is_reference, resolve
+from runner.cli.options import read_option
+from runner.config.imports import add_cwd_to_import_path, is_reference, resolve
 from runner.config.options import GameOptions
 from runner.config.params import convert
 from runner.config.ranges import Count
@@ -33,7 +29,6 @@ from runner.core.annotations import signature
 from runner.core.errors import InputError
 from runner.engine.hosts.global_generators import GlobalGenerators
 from runner.games.adapters.rllib_declarations import is_rllib_class
-from runner.state.migrations import migrate_config
 
 # A config names classes by their paths. One without a path is put into this module for a while.
 GIVEN = "checked"
@@ -111,19 +106,11 @@ def _reference(factory: Callable[..., Any]) -> str:
     return f"{GIVEN}:{name}"
 
 
-def _option(group: str, name: str, config_dir: ConfigDir) -> dict[str, Any]:
-    """The keys of the option `group=name`, without tuned settings."""
-    choices = {"env": "custom", "team": "custom", group: name}
-    overrides = [f"{key}={choice}" for key, choice in choices.items()]
-    config = Loader(search_path(config_dir)).load_configuration("config", overrides, RunMode.RUN)
-    return migrate_config({group: OmegaConf.to_container(config[group], resolve=True)})[group]
-
-
 def _env_section(game: Any, keys: Mapping[str, Any], config_dir: ConfigDir) -> dict[str, Any]:
     if isinstance(game, str) and not is_reference(game):
-        return merge(_option("env", game, config_dir), keys)
+        return merge(read_option("env", game, config_dir), keys)
     if isinstance(game, ModuleType):
-        return _outside_section("pettingzoo", game.__name__, keys, own_names=set())
+        return _outside_section("pettingzoo", game.__name__, keys, game_parameters=set())
     if adapter := _adapter_of(type(game)):
         return _instance_section(adapter, game, keys)
 
@@ -134,16 +121,18 @@ def _env_section(game: Any, keys: Mapping[str, Any], config_dir: ConfigDir) -> d
             "it the class, and its parameters as keywords."
         )
     reference = game if isinstance(game, str) else _reference(factory)
-    own_names = set(signature(factory).parameters)
+    game_parameters = set(signature(factory).parameters)
+    adapter = None
     if inspect.isclass(factory):
         adapter = _adapter_of(factory)
-    elif own_names.isdisjoint(["copies", "rng"]):  # only its result tells what it makes
-        sample = factory(**_outside_section("pettingzoo", reference, keys, own_names)["args"])
+    elif game_parameters.isdisjoint(["copies", "rng"]):  # only its result tells what it makes
+        args = _outside_section("pettingzoo", reference, keys, game_parameters)["args"]
+        sample = factory(**args)
         adapter = _adapter_of(type(sample))
         if adapter and hasattr(sample, "close"):
             sample.close()
     if adapter:
-        return _outside_section(adapter, reference, keys, own_names)
+        return _outside_section(adapter, reference, keys, game_parameters)
     return {**keys, "game": reference}
 
 
@@ -158,12 +147,15 @@ def _adapter_of(cls: type) -> str | None:
 
 
 def _outside_section(
-    adapter: str, game_id: str, keys: Mapping[str, Any], own_names: set[str]
+    adapter: str, game_id: str, keys: Mapping[str, Any], game_parameters: set[str]
 ) -> dict[str, Any]:
-    """`keys` are the game's arguments, but for keys of `env` that are not among its `own_names`."""
-    env = _option("env", adapter, None)
+    """The `env` section of an outside game.
+
+    Each of `keys` becomes one of the game's `args`, unless only the adapter has such a key.
+    """
+    env = read_option("env", adapter, None)
     env_names = {*env, *(field.name for field in fields(GameOptions))} - {"game", "id", "args"}
-    env_keys = {name: value for name, value in keys.items() if name in env_names - own_names}
+    env_keys = {name: value for name, value in keys.items() if name in env_names - game_parameters}
     args = {name: value for name, value in keys.items() if name not in env_keys}
     return env | env_keys | {"id": game_id, "args": args}
 
@@ -173,7 +165,7 @@ def _instance_section(adapter: str, game: Any, keys: Mapping[str, Any]) -> dict[
         with as_input_error("The game cannot be copied, so give its class or function instead. "):
             return deepcopy(game)
 
-    env = _outside_section(adapter, _reference(copy_of_game), keys, own_names=set())
+    env = _outside_section(adapter, _reference(copy_of_game), keys, game_parameters=set())
     if env["args"]:
         raise InputError(
             f"The game is already built, so it cannot take {', '.join(env['args'])}. Give its "
@@ -188,7 +180,7 @@ def _team_section(
     if isinstance(team, str) and not is_reference(team):
         if option is not None:
             raise InputError(f"option={option} goes with a class, but {team} is an option itself.")
-        return merge(_option("team", team, config_dir), keys)
+        return merge(read_option("team", team, config_dir), keys)
 
     factory = resolve(team, "team") if isinstance(team, str) else team
     if not callable(factory) or (hasattr(factory, "act") and not inspect.isclass(factory)):
@@ -197,7 +189,7 @@ def _team_section(
             "it the class, and its parameters as keywords."
         )
     option = option or _inherited_option(factory)
-    defaults = _option("team", option, config_dir) if option else {}
+    defaults = read_option("team", option, config_dir) if option else {}
     reference = team if isinstance(team, str) else _reference(factory)
     return merge(defaults, keys) | {"algorithm": reference}
 

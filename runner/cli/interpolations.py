@@ -57,7 +57,7 @@ def limited_interpolations() -> Iterator[None]:
 
 
 def try_interpolations(config: DictConfig) -> None:
-    """Resolve each once, within `limited_interpolations`, so that no later use of it can hang.
+    """Resolve each interpolation once, within the limits, so that no later use of it can hang.
 
     Their own errors are left for that use, as some can only be resolved once a job has begun.
     """
@@ -76,7 +76,7 @@ def try_interpolations(config: DictConfig) -> None:
 
 
 def _interpolations(container: Any) -> Iterator[tuple[Any, Any]]:
-    """The parent and the key of each."""
+    """The parent and the key of each interpolation in the container."""
     for key, node in _children(container):
         if node._is_interpolation():
             yield container, key
@@ -85,7 +85,7 @@ def _interpolations(container: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def _children(node: Node | None) -> list[tuple[Any, Node]]:
-    """Those of a mapping or a list, without resolving any."""
+    """The keys and nodes of a mapping or a list, without resolving any."""
     content: Any = node._content if isinstance(node, DictConfig | ListConfig) else None
     if isinstance(content, dict):
         return list(content.items())

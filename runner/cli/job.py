@@ -1,6 +1,5 @@
 """Runs one Hydra job, alone or in a sweep: from a composed config to a finished run."""
 
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -13,9 +12,10 @@ from omegaconf.errors import OmegaConfBaseException
 
 from runner.cli.explain import one_line
 from runner.cli.interpolations import limited_interpolations
+from runner.cli.launchers import is_on_ray
 from runner.cli.loader import first_policy_origin, key_of, typed_overrides
 from runner.cli.naming import run_label
-from runner.config.imports import without_garbage_collection
+from runner.config.imports import add_cwd_to_import_path, without_garbage_collection
 from runner.core.errors import InputError, TargetMissedError, exit_as_error
 from runner.core.files import writing
 from runner.core.trees import flattened
@@ -25,8 +25,6 @@ from runner.storage.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from runner.engine.experiment import Experiment
-
-LOCAL_LAUNCHERS = ".BasicLauncher", ".JoblibLauncher", ".LocalLauncher"
 
 
 def run_job(config: DictConfig) -> float | None:
@@ -74,7 +72,7 @@ def carrying_out(experiment: "Experiment", folder: RunFolder) -> Iterator[None]:
 
 
 def _save_hydra_files(config: DictConfig, hydra: Any, path: Path) -> None:
-    """Hydra would write these before anyone has seen whether the folder holds another run."""
+    """Write `.hydra/`. Hydra would do so before the folder is known to hold no other run."""
     path.mkdir(exist_ok=True)
     OmegaConf.save(config, path / "config.yaml")
     OmegaConf.save(OmegaConf.create({"hydra": hydra}), path / "hydra.yaml")
@@ -98,26 +96,6 @@ def _drop_team_from_folder_name(hydra: Any, config: Mapping[str, Any]) -> None:
         hydra.runtime.output_dir = str(new_path)
 
 
-def is_on_ray(hydra: Any) -> bool:
-    return str(hydra.launcher._target_).endswith(".RayLauncher")
-
-
-def leave_device_to_job(config: DictConfig, hydra: Any) -> None:
-    """Have a sweep check the config on the CPU, if its launcher may run it on another machine."""
-    is_local = str(hydra.launcher._target_).endswith(LOCAL_LAUNCHERS)
-    if not is_local and config.get("device") in ("cuda", "auto"):
-        config.device = "cpu"
-
-
-def add_cwd_to_import_path() -> None:
-    """Let users' modules be imported from the working folder.
-
-    It comes last, so that a user's platform.py or random.py does not shadow Python's own.
-    """
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-
-
 def plain_config(config: DictConfig) -> dict[str, Any]:
     """The config as plain data, with its interpolations resolved.
 
@@ -131,7 +109,7 @@ def plain_config(config: DictConfig) -> dict[str, Any]:
     return migrate_config(plain)
 
 
-def _hide_state_as_in_training(env: dict[str, Any], config: DictConfig, hydra: Any) -> None:
+def _keep_check_state_off(env: dict[str, Any], config: DictConfig, hydra: Any) -> None:
     """Turn `env.check_state` off for a policy that was trained in this game without it.
 
     The check could leave an entry in the observations that the policy has no inputs for.
@@ -148,7 +126,7 @@ def build_experiment(config: DictConfig, hydra: Any) -> "Experiment":
     plain = plain_config(config)
     add_cwd_to_import_path()
     if plain.get("env", {}).get("check_state"):
-        _hide_state_as_in_training(plain["env"], config, hydra)
+        _keep_check_state_off(plain["env"], config, hydra)
     with without_garbage_collection():
         from runner.engine.experiment import Composition, Experiment  # only now: it imports torch
 
@@ -157,18 +135,28 @@ def build_experiment(config: DictConfig, hydra: Any) -> "Experiment":
     for section, keys_by_file in hydra.runtime.tuned.items():
         tuned[section] = list(keys_by_file)
         tuned_keys[section] = sorted({key for keys in keys_by_file.values() for key in keys})
-    settings = {"seed": plain.get("seed")}  # the main options, and the keys that were typed
+    settings = _main_settings(plain, hydra)
+    composition = Composition(
+        game=settings.get("env"),
+        tuned=tuned,
+        typed=typed_overrides(hydra),
+        settings=settings,
+        launched=is_on_ray(hydra),
+        tuned_keys=tuned_keys,
+        in_sweep=hydra.mode == RunMode.MULTIRUN,
+    )
+    return Experiment(plain, composition)
+
+
+def _main_settings(config: Mapping[str, Any], hydra: Any) -> dict[str, Any]:
+    """The seed, the options of the game, the teams and the flow, and the keys that were typed."""
+    settings = {"seed": config.get("seed")}
     for choice, option in hydra.runtime.choices.items():
         if option and (choice in ("env", "team", "flow") or choice.startswith("team@")):
             settings[choice] = option
-    values = flattened(plain)
-    overrides = typed_overrides(hydra)
-    for override in overrides:
+    values = flattened(config)
+    for override in typed_overrides(hydra):
         key = key_of(override)
         typed_value = override.partition("=")[2]
         settings.setdefault(key, values.get(key, typed_value))
-    in_sweep = hydra.mode == RunMode.MULTIRUN
-    composition = Composition(
-        settings.get("env"), tuned, overrides, settings, is_on_ray(hydra), tuned_keys, in_sweep
-    )
-    return Experiment(plain, composition)
+    return settings

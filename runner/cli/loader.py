@@ -8,6 +8,7 @@ import copy
 import dataclasses
 import os
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -17,12 +18,13 @@ from hydra.core.default_element import ResultDefault
 from hydra.core.override_parser.types import Override
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
-from omegaconf import DictConfig, ListConfig, OmegaConf, open_dict
+from omegaconf import Container, DictConfig, ListConfig, OmegaConf, open_dict
 
 from runner.cli.explain import COMPOSITION_ERRORS, explain
 from runner.cli.interpolations import limited_interpolations, try_interpolations
 from runner.cli.naming import run_label
 from runner.cli.tuned import TUNED_GROUPS, Tuning, is_tuned
+from runner.config.keys import is_among
 from runner.config.options import GameOptions, TeamOptions
 from runner.storage.policies import find_policy, policy_paths
 
@@ -135,31 +137,26 @@ class Loader(ConfigLoaderImpl):
         return config
 
     def _load_single_config(self, default: ResultDefault, repo: IConfigRepository) -> ConfigResult:
-        """Load one file, without what would undo an option that was typed for a part of a team.
+        """Load one file, without the keys that would undo a choice like `schedule@team.lr=`.
 
-        A tuned file may not touch that option. Any other may set its keys, such as a schedule's
-        `start`.
+        A tuned file may set nothing of that option. Any other may set the keys that the option has,
+        such as a schedule's `start`.
         """
         result = super()._load_single_config(default, repo)
         if skipped_keys := self._tuning.skipped_keys(default):
             result = _without_keys(result, skipped_keys)
         for package, option_keys in self._nested_options.items():
-            if f"{default.package}.".startswith(
-                f"{package}."
-            ):  # the option itself, or a part of it
+            is_part_of_option = is_among(str(default.package), [package])
+            if is_part_of_option:
                 continue
-            result = dataclasses.replace(result, config=copy.deepcopy(result.config))
-            parent_path, _, name = package.rpartition(".")
-            parent = OmegaConf.select(result.config, parent_path)
-            if not isinstance(parent, DictConfig) or name not in parent.keys():  # noqa: SIM118
+            node = _node_at(result.config, package)
+            if node is None:
                 continue
-            node = parent._get_node(name)
             if is_tuned(default) or not isinstance(node, DictConfig):
-                del parent[name]
-                continue
-            for key in list(node.keys()):
-                if key in KIND_KEYS or key not in option_keys:
-                    del node[key]
+                result = _without_keys(result, [package])
+            else:
+                unwanted = [key for key in node if key in KIND_KEYS or key not in option_keys]
+                result = _without_keys(result, [f"{package}.{key!s}" for key in unwanted])
         return result
 
 
@@ -172,13 +169,21 @@ def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
-def _without_keys(result: ConfigResult, keys: set[str]) -> ConfigResult:
+def _node_at(config: Container, key: str) -> Any:
+    """The unresolved node of a dotted key, or None if there is no such key."""
+    parent_path, _, name = key.rpartition(".")
+    parent = OmegaConf.select(config, parent_path)
+    if not isinstance(parent, DictConfig):
+        return None
+    return parent._get_node(name, validate_access=False)
+
+
+def _without_keys(result: ConfigResult, keys: Iterable[str]) -> ConfigResult:
     config = copy.deepcopy(result.config)
     for key in keys:
-        parent_path, _, name = key.rpartition(".")
-        parent = OmegaConf.select(config, parent_path)
-        if isinstance(parent, DictConfig) and name in parent.keys():  # noqa: SIM118
-            del parent[name]
+        node = _node_at(config, key)
+        if node is not None:
+            del node._get_parent()[node._key()]
     return dataclasses.replace(result, config=config)
 
 

@@ -27,8 +27,9 @@ from runner.cli.job_process import (
     JobInterrupt,
     JobProcess,
 )
+from runner.cli.launchers import is_joblib, jobs_at_once
 from runner.cli.loader import typed_overrides
-from runner.cli.sweep_job import is_joblib, jobs_at_once, record_death
+from runner.cli.sweep_job import record_death
 from runner.cli.sweep_records import JobRecord
 from runner.config.limits import cores
 from runner.core.errors import WriteError
@@ -36,14 +37,6 @@ from runner.engine.interrupts import deferred_interrupts
 from runner.parallel.watchdog import sign_of_life
 
 EXIT_SECONDS = 60.0  # after the last job, for users' exit handlers, which may be uploading results
-
-
-def is_local(hydra: Any) -> bool:
-    """Whether `LocalLauncher` stands in for the launcher that the sweep names."""
-    target = hydra.launcher._target_
-    if target.endswith(".BasicLauncher"):
-        return not hydra.callbacks  # with this launcher, one callback object sees all jobs
-    return target.endswith(".JoblibLauncher")
 
 
 class _RunningJob(NamedTuple):

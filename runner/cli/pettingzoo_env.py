@@ -3,13 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from hydra.types import RunMode
-from omegaconf import OmegaConf
-
-from runner.cli.config_dir import search_path
-from runner.cli.job import add_cwd_to_import_path
-from runner.cli.loader import Loader
-from runner.config.imports import is_reference, resolve
+from runner.cli.options import read_option
+from runner.config.imports import add_cwd_to_import_path, is_reference, resolve
 from runner.config.options import GameOptions
 from runner.config.params import Section, build
 from runner.core.errors import InputError
@@ -22,7 +17,7 @@ def export(name: str, config_dir: str | Path | None, keys: dict[str, Any]) -> An
     if not isinstance(name, str):
         raise InputError(f"pettingzoo_env takes a name or 'module:Class' as text, not {name!r}.")
     add_cwd_to_import_path()
-    defaults = {"game": name} if is_reference(name) else _env_config(name, config_dir)
+    defaults = {"game": name} if is_reference(name) else read_option("env", name, config_dir)
     options, params = Section("env", defaults | keys).take(GameOptions)
     factory = resolve(options.game, "env.game")
 
@@ -32,9 +27,3 @@ def export(name: str, config_dir: str | Path | None, keys: dict[str, Any]) -> An
 
     env = ParallelExport(make_game, name, options.max_steps)
     return AECExport(make_game, name, options.max_steps) if env.spec.turn_based else env
-
-
-def _env_config(name: str, config_dir: str | Path | None) -> Any:
-    loader = Loader(search_path(config_dir))
-    config = loader.load_configuration("config", [f"env={name}"], RunMode.RUN)
-    return OmegaConf.to_container(config.env, resolve=True)

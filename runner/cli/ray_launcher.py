@@ -20,7 +20,8 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from runner.cli.sweep_job import parallel_job, run_sweep_job
+from runner.cli.parallel_job import parallel_job
+from runner.cli.sweep_job import run_sweep_job
 from runner.core.errors import InputError
 from runner.parallel.cluster.connection import Cluster
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from runner.cli.job import add_cwd_to_import_path, carrying_out
+from runner.cli.job import carrying_out
 from runner.cli.logger_changes import changed_logger, is_logger_key
-from runner.config.imports import without_garbage_collection
+from runner.config.imports import add_cwd_to_import_path, without_garbage_collection
 from runner.config.keys import CHANGEABLE, is_among, is_changeable
 from runner.config.params import show
 from runner.core.errors import InputError, did_you_mean, exit_as_error
@@ -63,10 +63,10 @@ def resume(
 
         typed = [f"{key}={show(changes[key])}" for key in changed_keys]
         composition = Composition(
-            origin["env_name"],
-            origin["tuned"],
-            typed,
-            origin.get("settings", {}),
+            game=origin["env_name"],
+            tuned=origin["tuned"],
+            typed=typed,
+            settings=origin.get("settings", {}),
             in_sweep=in_sweep,
         )
         experiment = Experiment(config, composition, folder)

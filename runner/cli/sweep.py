@@ -10,9 +10,9 @@ from hydra._internal.hydra import Hydra
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from runner.cli.job import is_on_ray
+from runner.cli.launchers import is_local, is_on_ray
 from runner.cli.loader import key_of
-from runner.cli.local_launcher import LocalLauncher, is_local
+from runner.cli.local_launcher import LocalLauncher
 from runner.cli.ray_launcher import ray_job
 from runner.cli.search import check_search_space, optuna_overrides
 from runner.cli.sweep_job import run_sweep_job

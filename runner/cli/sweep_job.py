@@ -1,31 +1,23 @@
 """Runs one job of a sweep, in whichever process its launcher picks."""
 
-import io
-import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import (
-    AbstractContextManager,
-    contextmanager,
-    nullcontext,
-    redirect_stderr,
-    redirect_stdout,
-    suppress,
-)
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from filelock import FileLock
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from runner.cli.job import plain_config, run_job
+from runner.cli.launchers import is_joblib, jobs_at_once
 from runner.cli.loader import key_of, typed_overrides
 from runner.cli.logger_changes import is_logger_key
+from runner.cli.parallel_job import parallel_job
 from runner.cli.resume import resume
 from runner.cli.sweep_records import JobRecord
 from runner.config.keys import MACHINE, is_among, is_changeable
-from runner.config.limits import cores, using_cores
+from runner.config.limits import cores
 from runner.core.errors import (
     InputError,
     RunError,
@@ -36,7 +28,7 @@ from runner.core.errors import (
 )
 from runner.core.trees import flattened
 from runner.engine.interrupts import stoppable
-from runner.reporting.terminal import escape_what_cannot_be_shown, plain_console
+from runner.reporting.terminal import plain_console
 from runner.state.formats import FORMAT
 from runner.storage.run_folder import RunFolder
 
@@ -128,67 +120,8 @@ def _log_failure(folder: RunFolder, error: Exception) -> None:
             log.write(text)
 
 
-def is_joblib(hydra: Any) -> bool:
-    return "joblib" in hydra.launcher._target_
-
-
-def jobs_at_once(hydra: Any) -> int:
-    """How many jobs the basic launcher or joblib's runs at the same time."""
-    if not is_joblib(hydra):
-        return 1
-    n_jobs = hydra.launcher.n_jobs
-    if n_jobs <= 0:  # to joblib, -1 is all cores, -2 all but one, and so on
-        n_jobs = cores() + 1 + n_jobs
-    return max(n_jobs, 1)
-
-
 def _launcher_context(hydra: Any) -> AbstractContextManager[None]:
     """Under joblib's launcher, the jobs that run at once share the cores equally."""
     if not is_joblib(hydra):
         return nullcontext()
     return parallel_job(hydra.job.num, cores() // jobs_at_once(hydra))
-
-
-@contextmanager
-def parallel_job(
-    job_number: int, job_cores: int, path_replacement: tuple[str, str] = ("", "")
-) -> Iterator[None]:
-    """Limit the cores of a job that runs beside others, and prefix its output with its number.
-
-    In that output, the first path of `path_replacement` is shown as the second.
-    """
-    prefix = f"[{job_number}] "
-    escape_what_cannot_be_shown(sys.stdout)
-    with (
-        using_cores(job_cores),
-        redirect_stdout(_PrefixedOutput(sys.stdout, prefix, path_replacement)),
-        redirect_stderr(_PrefixedOutput(sys.stderr, prefix, path_replacement)),
-    ):
-        yield
-
-
-class _PrefixedOutput(io.TextIOBase):
-    """A text stream that passes on whole lines, each with a prefix.
-
-    It is not a terminal, so a run shows its progress as plain lines.
-    """
-
-    def __init__(self, stream: TextIO, prefix: str, replacement: tuple[str, str]) -> None:
-        self.stream = stream
-        self.prefix = prefix
-        self.replacement = replacement
-        self.pending = ""  # a line that has not ended yet
-
-    @property
-    def encoding(self) -> str:  # type: ignore[override]
-        return getattr(self.stream, "encoding", None) or "utf-8"
-
-    def write(self, text: str) -> int:
-        *lines, self.pending = (self.pending + text.replace(*self.replacement)).split("\n")
-        prefixed = [f"{self.prefix}{line.rstrip()}\n" for line in lines if line.strip()]
-        self.stream.write("".join(prefixed))
-        self.stream.flush()
-        return len(text)
-
-    def fileno(self) -> int:
-        return self.stream.fileno()

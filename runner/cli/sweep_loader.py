@@ -12,8 +12,9 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, open_dict
 
-from runner.cli.job import build_experiment, leave_device_to_job
+from runner.cli.job import build_experiment
 from runner.cli.job_process import JobProcess
+from runner.cli.launchers import may_use_other_machines
 from runner.cli.loader import Loader, typed_overrides
 from runner.cli.naming import job_label
 from runner.cli.ray_launcher import new_scratch_folder
@@ -29,7 +30,7 @@ class JobFacts(NamedTuple):
 
 
 class SweepLoader(Loader):
-    """A sweeper composes all jobs before it launches any, so a wrong one stops it at once."""
+    """Checks each job as it is composed. A sweeper composes all before it launches any."""
 
     check_jobs = True
     use_scratch = False  # whether each job runs in a scratch folder, as on Ray
@@ -48,7 +49,7 @@ class SweepLoader(Loader):
 
     @property
     def directions(self) -> set[str | None]:
-        """Those of the checked jobs' objectives."""
+        """The directions of the checked jobs' objectives."""
         return {facts.direction for facts in self.checked_jobs.values() if facts}
 
     def swept_overrides(self, master_config: DictConfig) -> list[Override]:
@@ -110,7 +111,8 @@ def _build_job(config: DictConfig) -> JobFacts:
     HydraConfig.instance().set_config(copy.deepcopy(config))
     with open_dict(task_config):
         del task_config["hydra"]
-    leave_device_to_job(task_config, config.hydra)
+    if may_use_other_machines(config.hydra) and task_config.get("device") in ("cuda", "auto"):
+        task_config.device = "cpu"  # this machine need not have the job's GPU
     with exit_as_error(), closing(build_experiment(task_config, config.hydra)) as experiment:
         return JobFacts(
             experiment.direction, experiment.uses_default_team, experiment.unused_key_warnings

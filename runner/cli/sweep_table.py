@@ -64,7 +64,7 @@ def _unstarted(planned: Mapping[str, list[str]], jobs: Sequence[JobRecord]) -> d
 
 
 def _started_trials(planned: Mapping[str, list[str]], jobs: Sequence[JobRecord]) -> int:
-    """Counted by the last one's number, since equal trials share a folder."""
+    """How many trials have started, by the last one's number, as equal ones share a folder."""
     of_this_command = [job for job in jobs if job.folder.name in planned] or jobs
     return max(job.number for job in of_this_command) + 1
 

@@ -58,9 +58,9 @@ class Tuning:
         self._config_name = config_name
         self._overrides = overrides
         self._inherit = inherit
-        self._hydras = self._defaults_list()
-        self._choices = self._hydras.overrides.known_choices
-        self.defaults = self._hydras.defaults
+        self._plain = self._defaults_list()  # as plain Hydra would merge the files
+        self._choices = self._plain.overrides.known_choices
+        self.defaults = self._plain.defaults
         self.files: list[TunedFile] = []
 
         # A slot is an entry of the root's defaults list, such as `tuned@blue`.
@@ -70,15 +70,15 @@ class Tuning:
             self.defaults = [default for default in untuned if not is_tuned(default)]
             return
 
-        by_options = [slot for slot in slots if self._needs_more_than_hydra(slot)]
-        if by_options:
-            self.defaults = self._defaults_list(without=by_options).defaults
-        for section in dict.fromkeys(map(_section_of, by_options)):
-            groups = [group for group in TUNED_GROUPS if f"{group}@{section}" in by_options]
+        inheriting = [slot for slot in slots if self._inherits_files(slot)]
+        if inheriting:
+            self.defaults = self._defaults_list(without=inheriting).defaults
+        for section in dict.fromkeys(map(_section_of, inheriting)):
+            groups = [group for group in TUNED_GROUPS if f"{group}@{section}" in inheriting]
             self._insert_files(section, groups)
         for slot in slots:
             group, _, section = slot.partition("@")
-            if slot not in by_options and self._exists(group, self._choices[slot]):
+            if slot not in inheriting and self._exists(group, self._choices[slot]):
                 self.files.append(self._tuned_file(group, str(self._choices[slot]), section))
 
     def keys_by_file(self) -> dict[str, dict[str, list[str]]]:
@@ -102,14 +102,14 @@ class Tuning:
         for default in self.defaults:
             if not default.package:
                 value = self._content(default).get("use_tuned", value)
-        for override in self._hydras.config_overrides:
+        for override in self._plain.config_overrides:
             if override.key_or_group == "use_tuned":
                 value = True if override.is_delete() else override.value()
         if not isinstance(value, bool):
             raise InputError(f"use_tuned={show(value)} should be true or false.")
         return value
 
-    def _needs_more_than_hydra(self, slot: str) -> bool:
+    def _inherits_files(self, slot: str) -> bool:
         """Whether the slot is filled from the chosen options, and one of them inherits files."""
         group, _, section = slot.partition("@")
         lineages = self._lineages(section)
@@ -122,12 +122,12 @@ class Tuning:
     def _insert_files(self, section: str, groups: Sequence[str]) -> None:
         """Put each option's tuned files right after it, from the built-in ancestor on."""
         lineages = self._lineages(section)
-        own_group = "flow" if section == "flow" else "team"
+        option_group = "flow" if section == "flow" else "team"
         end = 0  # the index in `defaults` after the latest option and its tuned files
         files = []
-        for option in lineages[own_group]:
-            end = max(end, self._end_of(f"{own_group}/{option}", section))
-            for group, name in self._existing_files(groups, lineages | {own_group: [option]}):
+        for option in lineages[option_group]:
+            end = max(end, self._end_of(f"{option_group}/{option}", section))
+            for group, name in self._existing_files(groups, lineages | {option_group: [option]}):
                 file = self._tuned_file(group, name, section)
                 self.defaults[end:end] = file.defaults
                 end += len(file.defaults)
@@ -163,7 +163,7 @@ class Tuning:
             if name == "schedule" or parent in tuned_keys:
                 skipped.add(parent)
         later_paths = {default.config_path for default in later}
-        for choice, source in self._hydras.overrides.override_metadata.items():
+        for choice, source in self._plain.overrides.override_metadata.items():
             package = choice.partition("@")[2]
             if source.containing_config_path in later_paths and "." in package:
                 skipped.add(package)  # as by `override /dynamics@model: linear`
@@ -191,7 +191,7 @@ class Tuning:
         if not self._inherit or self._is_built_in(group, option):
             return [option]
         candidates: list[list[str]] = [[]]
-        for default in self._hydras.defaults:
+        for default in self._plain.defaults:
             path = _stem(default.config_path)
             is_parent = _stem(default.parent) == _stem(f"{group}/{option}")
             if is_parent and default.package == section and path.startswith(f"{group}/"):

@@ -50,6 +50,15 @@ def local_copy(path: Path) -> Path:
     return mirror.path_of(path) if mirror and mirror.path_of(path).exists() else path
 
 
+def add_cwd_to_import_path() -> None:
+    """Let users' modules be imported from the working folder.
+
+    It comes last, so that a user's platform.py or random.py does not shadow Python's own.
+    """
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+
+
 def is_reference(text: str) -> bool:
     """Whether `text` has the form `module->name` or `module:name`."""
     return _REFERENCE.fullmatch(text) is not None

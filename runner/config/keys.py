@@ -41,14 +41,15 @@ CHANGEABLE = (
 
 
 def is_changeable(key: str) -> bool:
-    """Not `flow.test_on`: its curves and its best scores would mix two games under one name."""
+    """Whether a resumed run may change the key."""
+    # The curves and best scores of `flow.test_on` would mix two games under one name.
     return key != "flow.test_on" and is_among(key, CHANGEABLE)
 
 
 def is_among(key: str, patterns: Iterable[str]) -> bool:
     """Whether `key` matches one of the patterns. A `*` never spans a dot.
 
-    A pattern without one also matches the keys under it.
+    A pattern without a `*` also matches the keys under it.
     """
     return any(
         key.startswith(f"{pattern}.")

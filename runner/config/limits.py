@@ -23,7 +23,8 @@ def machine_memory() -> float:
 def cores() -> int:
     """The number of CPU cores that this run may use."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(allowed or 1, _core_limit or allowed or 1)
+    allowed = allowed or 1
+    return allowed if _core_limit is None else min(allowed, _core_limit)
 
 
 @contextmanager

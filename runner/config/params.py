@@ -88,7 +88,7 @@ def schedules_in(section: Section) -> dict[str, Schedule]:
 
 
 def ignored_schedule_keys(section: Section) -> dict[str, str]:
-    """What each key needs that one of the section's schedules has no use for, such as `lr.end`."""
+    """The keys that the section's schedules ignore, such as `lr.end`, each with what it needs."""
     ignored = {}
     for name, schedule in schedules_in(section).items():
         for key in _ramp_keys_beyond(type(schedule)):
@@ -97,6 +97,7 @@ def ignored_schedule_keys(section: Section) -> dict[str, str]:
 
 
 def _ramp_keys_beyond(factory: Callable[..., Any]) -> set[str]:
+    """The keys of a `Ramp` that this kind of schedule does not take."""
     return {field.name for field in dataclasses.fields(Ramp)} - set(_parameters(factory))
 
 

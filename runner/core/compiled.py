@@ -98,7 +98,7 @@ def _fingerprint(function: Any, options: Any) -> str:
 
 
 def _sorted(options: dict[str, Any]) -> list[tuple[str, Any]]:
-    """A set, such as the flags of `fastmath`, has another order in each process."""
+    """The options in a fixed order. A set, as for `fastmath`, has another in each process."""
     items = sorted(options.items())
     return [(name, sorted(value) if isinstance(value, set) else value) for name, value in items]
 

@@ -77,10 +77,12 @@ def rebuild_entities(description: Mapping[str, Any]) -> Declared:
     """The inverse of `describe_entities`."""
     declared = {}
     for name, keys in description.items():
-        blocks = {"start": tuple(keys["start"]), "size": tuple(keys["size"])}
-        declared[name] = Entities(
-            **keys | blocks | {"entities": rebuild_entities(keys["entities"])}
-        )
+        converted = {
+            "start": tuple(keys["start"]),
+            "size": tuple(keys["size"]),
+            "entities": rebuild_entities(keys["entities"]),
+        }
+        declared[name] = Entities(**keys | converted)
     return declared
 
 

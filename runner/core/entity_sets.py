@@ -40,17 +40,19 @@ class EntitySet:
         )
 
     def all_columns(self) -> list[int]:
-        """Those of its features, flags and edges."""
-        arrays = self.columns, self.present, self.links
-        own = [c for array in arrays if isinstance(array, np.ndarray) for c in array.flat]
-        return own + (self.edges.all_columns() if self.edges else [])
+        """The columns of its features, its presence flags and its edges."""
+        columns = []
+        for array in (self.columns, self.present, self.links):
+            if isinstance(array, np.ndarray):
+                columns += array.ravel().tolist()
+        return columns + (self.edges.all_columns() if self.edges else [])
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureRow:
     """What a network knows of a row of F features. See `ObservationCodec`."""
 
-    measured: Array  # [F]
+    measured: Array  # [F]: which features are quantities, and not one-hot or 0/1 flags
     low: Array
     high: Array
     dtype: np.dtype[Any]
@@ -63,7 +65,7 @@ class FeatureRow:
         return self.measured & is_finite & (self.low < self.high)
 
     def plain_columns(self) -> Array:
-        """Those that are in no set."""
+        """The columns that are in no set."""
         taken = [column for entity_set in self.sets for column in entity_set.all_columns()]
         return np.delete(np.arange(len(self.measured)), np.array(taken, int))
 
@@ -82,6 +84,7 @@ class FeatureRow:
         return FeatureRow(measured, low, high, self.dtype, sets)
 
     def followed_by(self, *others: "FeatureRow") -> "FeatureRow":
+        """This row and the others, concatenated."""
         rows = self, *others
         sets: list[EntitySet] = []
         offset = 0
@@ -98,7 +101,7 @@ class FeatureRow:
 
     @classmethod
     def unmeasured(cls, size: int) -> "FeatureRow":
-        """Features that reach a network as they are."""
+        """A row of `size` features that are not normalised."""
         return cls(np.zeros(size, bool), np.zeros(size), np.zeros(size), np.dtype(np.float32))
 
 

@@ -157,7 +157,7 @@ def report(error: Exception) -> int:
 
 
 def flush_or_drop_output() -> None:
-    """Python would try unwritable output again as it exits, and fail with an error of its own."""
+    """Flush stdout and stderr, or drop what cannot be written: Python's exit would fail on it."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()

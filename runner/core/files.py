@@ -42,7 +42,7 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
 
 
 def _replace(source: Path, target: Path) -> None:
-    """Windows refuses while another program, such as marl-report, is reading the target."""
+    """Rename with retries, as Windows refuses while another program is reading the target."""
     for seconds in REPLACE_WAITS:
         try:
             source.replace(target)

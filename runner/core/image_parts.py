@@ -80,7 +80,7 @@ def part_name(leaf: Leaf) -> str:
 
 
 def _block_means(images: Array, rows: int, columns: int) -> Array:
-    """Whole numbers are rounded up, so that one faint pixel on black is still seen."""
+    """The mean of each block. Whole numbers are rounded up, so that one faint pixel is seen."""
     total = np.zeros_like(images[..., ::rows, ::columns], np.float32)
     count = np.zeros(total.shape[2:], np.float32)  # blocks at the far edges may be smaller
     for row, column in product(range(rows), range(columns)):
@@ -113,6 +113,6 @@ def _has_image_shape(leaf: Leaf) -> bool:
 
 
 def _has_pixel_bounds(leaf: Leaf) -> bool:
-    """A CNN's inputs are scaled by their bounds alone, so those must say how the values vary."""
+    """Whether its bounds are those of pixels. A CNN's inputs are scaled by them alone."""
     low, high = float(leaf.low.min()), float(leaf.high.max())
     return (low, high) in FLOAT_PIXEL_RANGES if leaf.dtype.kind == "f" else high - low <= 255

@@ -76,7 +76,7 @@ def warn_of_undeclared(name: str, space: Space, value: Any, allowed: tuple[Any, 
 
 
 def _undeclared(space: Space, value: Any) -> Iterator[tuple[Any, ...]]:
-    """The paths of those parts."""
+    """The paths of the parts of `value` that `space` lacks."""
     declared: Mapping[Any, Space]
     given: Mapping[Any, Any]
     if isinstance(space, Padded) and not space.is_padded(value):

@@ -113,7 +113,7 @@ def join(parts: list[Encoded]) -> Encoded:
 
 
 def feature_row(codecs: Sequence[ObservationCodec]) -> FeatureRow:
-    """That of their features, once they are joined."""
+    """The row of the codecs' features, concatenated as by `join`."""
     first, *others = (codec.row for codec in codecs)
     return first.followed_by(*others)
 

@@ -104,13 +104,6 @@ class Spec:
         action_spaces = {agent: rebuild(group_of[agent]["action_space"]) for agent in agents}
         return cls(observation_spaces, action_spaces, masked=masked)
 
-    def with_entities_of(self, groups: list[dict[str, Any]]) -> "Spec":
-        """With the entities of these described groups, which have the spaces of its own."""
-        entities: dict[Any, Declared] = {}
-        for group, described in zip(self.groups, groups, strict=True):
-            entities |= dict.fromkeys(group.agents, rebuild_entities(described.get("entities", {})))
-        return replace(self, entities=entities)
-
     @cached_property
     def agents(self) -> tuple[Hashable, ...]:
         return tuple(self.observation_spaces)
@@ -177,20 +170,30 @@ class Spec:
 
     def describe(self) -> list[dict[str, Any]]:
         """The groups as JSON."""
-        return [
-            {
+        descriptions = []
+        for group in self.groups:
+            description: dict[str, Any] = {
                 "agents": [str(agent) for agent in group.agents],
                 "observation_space": describe(group.observation_space),
                 "action_space": describe(group.action_space),
             }
-            | ({"entities": describe_entities(group.entities)} if group.entities else {})
-            for group in self.groups
-        ]
+            if group.entities:
+                description["entities"] = describe_entities(group.entities)
+            descriptions.append(description)
+        return descriptions
 
     def _only_group(self) -> Group:
         if len(self.groups) > 1:
             raise ValueError("These agents have different spaces: look at each of spec.groups.")
         return self.groups[0]
+
+
+def with_entities_of(spec: Spec, groups: list[dict[str, Any]]) -> Spec:
+    """`spec` with the entities of `groups`, which are as `Spec.describe` gives them."""
+    entities: dict[Any, Declared] = {}
+    for group, described in zip(spec.groups, groups, strict=True):
+        entities |= dict.fromkeys(group.agents, rebuild_entities(described.get("entities", {})))
+    return replace(spec, entities=entities)
 
 
 def describe_state(spec: Spec) -> dict[str, Any]:

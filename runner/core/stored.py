@@ -39,7 +39,8 @@ def stored(kind: str, /, *, replaces: str | None = None, **attributes: str) -> C
     def declare(cls: C) -> C:
         parts: dict[str, str] = {}
         for base in map(declaration_of, cls.__bases__):
-            parts |= (base and base.attributes) or {}
+            if base is not None and base.attributes is not None:
+                parts |= base.attributes
         parts |= attributes
         if is_record(cls) and (undeclared := set(fields_of(cls)) - set(parts.values())):
             raise TypeError(f"Add {min(undeclared)} to the @stored of {cls.__name__}.")
@@ -64,7 +65,7 @@ def stored_state_dict(kind: str, *names: str, is_replay: bool = False) -> Callab
 
 @cache
 def declaration_of(cls: type) -> Declaration | None:
-    """A subclass has that of its nearest declared base, unless it is a record with more fields."""
+    """The declaration of the class or its nearest declared base. A record inherits none."""
     bases = [cls] if is_record(cls) else cls.__mro__
     return next((DECLARATIONS[base] for base in bases if base in DECLARATIONS), None)
 

@@ -119,7 +119,7 @@ class EpisodeTotals:
             totals[:, rows] = 0
 
     def _metrics(self, rows: Array, cut: Array) -> dict[str, dict[str, Array]]:
-        """Without a verdict from the game, the team with the highest mean return wins."""
+        """Each team's metrics in these copies. Without a verdict, the highest mean return wins."""
         returns = self.returns[rows]
         sums = [returns[:, columns].sum(1) for columns in self.teams.values()]
         mean_returns = np.array(sums) / self._team_sizes

@@ -45,10 +45,10 @@ class Child:
         self._asked_at: float | None = perf_counter()  # None if no answer is pending
         self._is_closed = False
         self._signs_of_life = SPAWN.RawValue("Q")  # the child counts them
-        own_end, child_end = socket.socketpair()
+        parent_end, child_end = socket.socketpair()
         to_child = SPAWN.RawArray("B", SHARED_BYTES)
         to_parent = SPAWN.RawArray("B", SHARED_BYTES)
-        self.channel = Channel(own_end, outbox=to_child, inbox=to_parent)
+        self.channel = Channel(parent_end, outbox=to_child, inbox=to_parent)
         child_channel = child_end, to_parent, to_child
         cores = _cores_for(*place)
         arguments = name, pickle_with_code(make), cores, child_channel, self._signs_of_life

@@ -53,11 +53,6 @@ def _interface_of(host: str) -> str:
     raise RunError(f"Ray's address {host} is that of no network interface of this node.")
 
 
-def is_one_of_several() -> bool:
-    """Whether this process is one of several replicas."""
-    return _group is not None
-
-
 def share(rows: Array) -> Array:
     """This replica's share of a batch's rows. With fewer rows than replicas, each takes all."""
     if _group is None or len(rows) < _group.size():

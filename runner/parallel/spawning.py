@@ -1,13 +1,13 @@
 """Starts child processes in the same way on every system, and says how one has died."""
 
 import multiprocessing
-import os
 import signal
 from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 from typing import Any
 
 from runner.parallel import watchdog
+from runner.parallel.environment import environment
 from runner.parallel.watchdog_program import find_process, kill_trees
 
 SPAWN = multiprocessing.get_context("spawn")
@@ -24,19 +24,15 @@ def spawn(
         multiprocessing.set_start_method("spawn", force=True)
     process = SPAWN.Process(target=main, args=arguments, name=name)
     limits = dict.fromkeys(THREAD_VARIABLES, str(threads)) if threads else {}
-    previous = {name: os.environ[name] for name in limits if name in os.environ}
-    os.environ.update(limits)
     # Ctrl-C reaches every process. The child inherits this, until it has a handler of its own.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        process.start()
+        with environment(limits):
+            process.start()
         assert process.pid is not None
         watchdog.adopt(process.pid)
     finally:
         signal.signal(signal.SIGINT, handler)
-        for variable in limits:
-            del os.environ[variable]
-        os.environ.update(previous)
     return process
 
 

@@ -45,7 +45,7 @@ def set_up(new_settings: ProcessSettings) -> None:
     threadpool_limits(1, "blas")  # its threads would compete with those above
     torch.backends.cudnn.deterministic = True
     if settings.cuda:
-        _make_cuda_repeat()
+        _make_cuda_deterministic()
     # glibc returns large blocks to the system, so that each new tensor costs page faults.
     if sys.platform == "linux" and "MALLOC_MMAP_THRESHOLD_" not in os.environ:
         with suppress(AttributeError, OSError, TypeError):  # another C library, or none to load
@@ -53,7 +53,7 @@ def set_up(new_settings: ProcessSettings) -> None:
             ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 512 << 20)
 
 
-def _make_cuda_repeat() -> None:
+def _make_cuda_deterministic() -> None:
     """An operation that has no deterministic form still runs, with a warning from torch."""
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # read at the first matrix product
     torch.backends.cudnn.benchmark = False  # it would pick convolutions by their timings

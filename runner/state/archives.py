@@ -26,7 +26,7 @@ def write_archive(path: Path, header: Mapping[str, Any], arrays: Mapping[str, An
 
 
 def read_archive(path: Path, source: str) -> tuple[dict[str, Any], dict[str, Array]]:
-    """`source` says, for messages, where the path is from."""
+    """The header and the arrays. `source` names the file in messages."""
     try:
         if not path.stat().st_size:
             raise ValueError("it is empty")

@@ -31,7 +31,7 @@ BUILT_ANEW = Context, Spec, Schedule, Space, PurePath, logging.Logger, np.dtype,
 
 
 def capture(value: Any, replays: bool = True) -> Node:
-    """Without `replays`, replay buffers and reservoirs are left out."""
+    """The state of `value` as plain data. Without `replays`, replay buffers are left out."""
     return _Capture(replays).node(value)
 
 
@@ -57,7 +57,7 @@ class _Capture:
         return node
 
     def _again(self, visit: _Visit) -> Node:
-        """What was one object must come back as one."""
+        """The node for an object that was met before, so that it is restored as one object."""
         if not visit.node:  # it contains itself
             return ["same"]
         if visit.node[0] != "shared":
@@ -133,7 +133,7 @@ def _tensor_node(tensor: Any) -> list[Any]:
 
 
 def declaration_in_use(value: Any) -> Declaration | None:
-    """That of its class, unless a user's subclass has a `state_dict` to take its place."""
+    """The declaration of its class, or None if a user's `state_dict` takes its place."""
     cls: type = type(value)
     declaration = declaration_of(cls)
     if declaration is None or is_built_in_class(cls):
@@ -149,7 +149,7 @@ class StateAccessors(NamedTuple):
 
 
 def state_accessors(value: Any) -> StateAccessors | None:
-    """For an object that has its own way to give and take its state."""
+    """The methods that get and set an object's state, if it has any, such as `state_dict`."""
     if isinstance(value, np.random.Generator):
         bits = value.bit_generator
         return StateAccessors(lambda: bits.state, partial(setattr, bits, "state"))

@@ -31,6 +31,6 @@ def refuse_later_format(stored: int, source: str) -> None:
 
 
 def refuse_later_run(folder: Path, source: str) -> None:
-    """If it is a run's folder, whose layout a later format may have changed."""
+    """Refuse the folder of a run in a later format, whose layout may differ. Others pass."""
     with suppress(OSError, TypeError, KeyError, ValueError, yaml.YAMLError):
         refuse_later_format(yaml.safe_load((folder / "config.yaml").read_bytes())["format"], source)

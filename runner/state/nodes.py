@@ -80,5 +80,5 @@ def unshared(node: Node) -> Node:
 
 
 def entries_of(node: Node) -> list[Node]:
-    """Of a list or another collection; of a dict, its pairs."""
+    """The entries of a collection's node, or the pairs of a dict's."""
     return unshared(node)[-1]

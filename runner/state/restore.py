@@ -25,7 +25,8 @@ class MismatchError(InputError):
 
     def __init__(self, path: str, problem: str) -> None:
         super().__init__(path, problem)
-        self.path, self.problem = path, problem
+        self.path = path
+        self.problem = problem
 
     def __str__(self) -> str:
         return (
@@ -69,9 +70,8 @@ class _Restore:
                     raise MismatchError(place.path, "refers to a part that it does not hold")
                 return self.shared.get(number, current)
             case ["either", declared, plain]:
-                return self.value(
-                    current, declared if declaration_in_use(current) else plain, place
-                )
+                chosen = declared if declaration_in_use(current) else plain
+                return self.value(current, chosen, place)
             case ["same"]:
                 return current
             case ["code"]:
@@ -155,7 +155,7 @@ class _Restore:
     def _attributes(
         self, current: Any, nodes: Parts, place: _Place, strict: bool = False
     ) -> dict[str, Any]:
-        """Those that are stored under their own names."""
+        """Restore the attributes that are stored under their own names."""
         return {
             name: self.value(getattr(current, name, None), node, place.part(name, strict))
             for name, node in nodes.items()
@@ -180,7 +180,7 @@ class _Restore:
         return current
 
     def _container(self, current: Any, node: Node, place: _Place) -> Any:
-        """If an entry is lost for good, the container stays as the constructor made it."""
+        """Restore a dict or a collection. If an entry is lost, all of it stays as it was built."""
         inside = place.entry()
         holes = []
 
@@ -223,7 +223,8 @@ def _collection(
     kind, maxlen, entry_nodes = node
     olds = iter(current if isinstance(current, list | tuple) else ())
     entries = [entry(next(olds, None), entry_node) for entry_node in entry_nodes]
-    return deque(entries, maxlen) if kind == "deque" else COLLECTIONS[kind](entries), list(olds)
+    restored = deque(entries, maxlen) if kind == "deque" else COLLECTIONS[kind](entries)
+    return restored, list(olds)
 
 
 def _check_names(declaration: Declaration, parts: Parts, place: _Place) -> None:

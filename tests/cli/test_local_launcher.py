@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from hydra.experimental.callback import Callback
 
-from runner.cli import local_launcher, sweep
+from runner.cli import launchers, sweep
 from tests.fakes import endings
 from tests.fakes.commands import command, ended, running_until, started
 from tests.fakes.harness import COMMAND, ROOT, eager, run
@@ -122,7 +122,7 @@ class JobCounter(Callback):
 
 
 def test_a_callback_of_hydras_sees_all_jobs_of_the_basic_launcher(monkeypatch):
-    monkeypatch.setattr(sweep, "is_local", local_launcher.is_local)
+    monkeypatch.setattr(sweep, "is_local", launchers.is_local)
     callback = f"+hydra.callbacks.counter._target_={__name__}.JobCounter"
     assert "Counted 2 jobs." in run(f"-m {TINY} seed=0,1 {callback}").out
 

@@ -7,8 +7,8 @@ import secrets
 import signal
 import socket
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +17,7 @@ from typing import Any
 from runner.config.imports import import_module
 from runner.config.limits import cores
 from runner.core.errors import InputError
+from runner.parallel.environment import environment
 from runner.parallel.user_code import UserCode
 
 REACH_SECONDS = 3.0  # for the head to accept a connection
@@ -35,15 +36,15 @@ class Cluster:
     started on this machine.
     """
 
-    def __init__(self, address: str | None, asker: str) -> None:
-        """`asker` is the setting that needs Ray, for messages."""
+    def __init__(self, address: str | None, setting: str) -> None:
+        """`setting` is the one that needs Ray, for messages."""
         self.address = address or os.environ.get("RAY_ADDRESS") or None
         self.private = self.address in (None, "local") and not _is_connected()
         self.reserved: dict[str, float] = {}
         self._stack = ExitStack()
         try:
             if not _is_connected():
-                self._connect(asker)
+                self._connect(setting)
         except BaseException:
             self.close()
             raise
@@ -53,14 +54,14 @@ class Cluster:
         """The user's files. Read this only after those that the config names have been imported."""
         return UserCode.gather(local=self.private)
 
-    def check_node(self, asker: str, **resources: float) -> None:
+    def check_node(self, setting: str, **resources: float) -> None:
         """Refuse if no single node has all of these resources."""
         nodes = [node["Resources"] for node in sys.modules["ray"].nodes() if node["Alive"]]
         if not any(_has_resources(node, resources) for node in nodes):
             asked = ", ".join(f"{amount:g} {name}" for name, amount in resources.items() if amount)
-            raise InputError(f"{asker} asks for {asked}, which no node has. Ask for less.")
+            raise InputError(f"{setting} asks for {asked}, which no node has. Ask for less.")
 
-    def reserve(self, asker: str, **resources: float) -> None:
+    def reserve(self, setting: str, **resources: float) -> None:
         """Add to the run's reserved resources, and refuse if the cluster has fewer in total."""
         total = sys.modules["ray"].cluster_resources()
         for name, amount in resources.items():
@@ -68,27 +69,27 @@ class Cluster:
             self.reserved[name] = needed
             if needed > total.get(name, 0):
                 raise InputError(
-                    f"With {asker}, the run needs {needed:g} {name}, but the cluster has "
+                    f"With {setting}, the run needs {needed:g} {name}, but the cluster has "
                     f"{total.get(name, 0):g}. Ask for less, or add nodes."
                 )
 
     def close(self) -> None:
         self._stack.close()
 
-    def _connect(self, asker: str) -> None:
+    def _connect(self, setting: str) -> None:
         options: dict[str, Any] = {"address": self.address}
-        self._stack.enter_context(_environment(QUIET))
+        self._stack.enter_context(environment(QUIET))
         with ExitStack() as during_start:
             if self.private:
-                self._stack.enter_context(_environment(PRIVATE | TOKEN))
+                self._stack.enter_context(environment(PRIVATE | TOKEN))
                 home = self._make_private_home()
                 options = _private_options(home)
             elif self.address != "auto":
                 _check_reachable(str(self.address))
-            ray = import_module("ray", asker)
+            ray = import_module("ray", setting)
             if self.private:
                 self._force_loopback()
-                during_start.enter_context(_environment({"HOME": home}))
+                during_start.enter_context(environment({"HOME": home}))
             # Ray installs a SIGTERM handler of its own, so put ours back afterwards.
             during_start.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
             self._stack.callback(ray.shutdown)
@@ -151,16 +152,3 @@ def _check_reachable(address: str) -> None:
             f"cluster={address} cannot be reached ({error}). Check the address, and that "
             "`ray start --head` has been run there."
         ) from None
-
-
-@contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
-    """Set these environment variables inside the block."""
-    previous = {name: os.environ[name] for name in values if name in os.environ}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name in values:
-            del os.environ[name]
-        os.environ.update(previous)
