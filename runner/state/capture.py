@@ -11,11 +11,13 @@ import inspect
 import logging
 import random
 import textwrap
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
 from functools import cache, cached_property, partial
 from pathlib import PurePath
+from types import MemberDescriptorType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,13 +88,19 @@ class _Capture:
             return self._declared(value, declaration)
         if accessors := state_accessors(value):
             return ["state", self.node(accessors.get())]
-        if isinstance(value, dict):
-            return ["dict", [[self.node(key), self.node(entry)] for key, entry in value.items()]]
-        if type(value) in COLLECTIONS.values():
-            return [name, getattr(value, "maxlen", None), [self.node(entry) for entry in value]]
+        if _extends_container(value):
+            return ["subclass", self._container(value), self._attributes(value)]
+        if isinstance(value, dict) or type(value) in COLLECTIONS.values():
+            return self._container(value)
         if is_built_in_class(type(value)):  # it declares nothing, so nothing in it changes
             return ["code"]
         return self._users_object(value)
+
+    def _container(self, value: Any) -> list[Any]:
+        if isinstance(value, dict):
+            return ["dict", [[self.node(key), self.node(entry)] for key, entry in value.items()]]
+        kind = next(name for name, cls in COLLECTIONS.items() if isinstance(value, cls))
+        return [kind, getattr(value, "maxlen", None), [self.node(entry) for entry in value]]
 
     def _declared(self, value: Any, declaration: Declaration) -> list[Any]:
         if declaration.is_replay and not self.replays:
@@ -108,20 +116,39 @@ class _Capture:
         return ["declared", declaration.kind, self._parts(state), self._parts(added)]
 
     def _users_object(self, value: Any) -> list[Any]:
-        names = (
-            getattr(value, "_fields", None)
-            or getattr(value, "__dict__", None)
-            or getattr(value, "__slots__", None)
-        )
-        if not names:
+        attributes = self._attributes(value)
+        if not attributes:
             return ["same"] if hasattr(value, "__dict__") else ["lost"]
-        attributes = self._parts({name: getattr(value, name, None) for name in list(names)})
         if isinstance(value, tuple) or dataclasses.is_dataclass(value):
             return ["record", type(value).__module__, type(value).__qualname__, attributes]
         return ["object", attributes]
 
+    def _attributes(self, value: Any) -> Parts:
+        return self._parts({name: getattr(value, name, None) for name in _attribute_names(value)})
+
     def _parts(self, values: dict[str, Any]) -> Parts:
         return {name: self.node(value) for name, value in values.items()}
+
+
+def _attribute_names(value: Any) -> list[str]:
+    """A named tuple's fields, or the names in an object's `__dict__` and in all its slots."""
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return list(value._fields)
+    names = list(getattr(value, "__dict__", ()))
+    for cls in type(value).__mro__:
+        if "__slots__" in vars(cls):
+            members = vars(cls).items()
+            names += [name for name, member in members if isinstance(member, MemberDescriptorType)]
+    return names
+
+
+def _extends_container(value: Any) -> bool:
+    """Whether it is of a user's subclass of list, set or deque, or of dict and has attributes."""
+    if type(value).__module__ in ("builtins", "collections") or is_built_in_class(type(value)):
+        return False
+    if isinstance(value, dict):
+        return bool(_attribute_names(value))
+    return isinstance(value, list | set | deque)
 
 
 def _tensor_node(tensor: Any) -> list[Any]:

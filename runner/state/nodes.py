@@ -5,6 +5,7 @@ A node is None, a bool, a number, a text, or one of these lists:
     ["declared", kind, parts, added]   a built-in class, and what a user's subclass has added
     ["object", attributes]             a user's object
     ["record", module, name, fields]   a user's dataclass or named tuple
+    ["subclass", entries, attributes]  a user's subclass of dict, list, set or deque
     ["state", node]                    what `state_dict` or the like gave
     ["dict", [[key, value], ...]]
     ["list", maxlen, entries]          likewise "tuple", "set", "frozenset" and "deque"
@@ -50,6 +51,8 @@ def map_children(function: Callable[[Node], Node], node: Node) -> Node:
             return ["declared", kind, each(parts), each(added)]
         case ["object" | "record", *_, attributes]:
             return [*node[:-1], each(attributes)]
+        case ["subclass", entries, attributes]:
+            return ["subclass", function(entries), each(attributes)]
         case ["state" | "captured" | "shared" | "method", *_, inner]:
             return [*node[:-1], function(inner)]
         case ["either", declared, plain]:

@@ -102,6 +102,8 @@ class _Restore:
             case ["record", module, name, fields]:
                 record = _users_record(module, name, self._attributes(current, fields, place))
                 return self._lose(current, place) if record is None else record
+            case ["subclass", entries, attributes]:
+                return self._container_subclass(current, entries, attributes, place)
             case ["object" | "state", _]:
                 return self._undeclared(current, node, place)
             case list():
@@ -177,6 +179,23 @@ class _Restore:
             self._lose(current, place)
         elif not is_built_in_class(type(current)):
             _assign(current, self._attributes(current, content, place))
+        return current
+
+    def _container_subclass(
+        self, current: Any, entries: Node, attributes: Parts, place: _Place
+    ) -> Any:
+        """Refill a user's subclass of dict, list, set or deque, which its constructor has made."""
+        base: Any = dict if entries[0] == "dict" else COLLECTIONS[entries[0]]
+        restored = self._container(current, entries, place._replace(strict=False))
+        if not isinstance(current, base) or type(current) is base:
+            return self._lose(restored, place)  # the entries are there, but its class is not
+        if base is dict:
+            current = restored  # a copy, of the same class
+        elif restored is not current:
+            fill = set.update if base is set else base.extend  # not the user's own methods
+            base.clear(current)
+            fill(current, restored)
+        _assign(current, self._attributes(current, attributes, place))
         return current
 
     def _container(self, current: Any, node: Node, place: _Place) -> Any:
@@ -271,7 +290,11 @@ def _record_class(kind: str) -> type | None:
 
 
 def _imported(module: str, name: str) -> Any:
-    return getattr(sys.modules.get(module), name, None)
+    """What has the qualified `name` in a module that is imported already, or None."""
+    found: Any = sys.modules.get(module)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found
 
 
 def _users_record(module: str, name: str, values: dict[str, Any]) -> Any:

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
+import pytest
 import torch
 
 from runner.state.capture import capture
@@ -93,3 +95,39 @@ def test_a_record_is_made_only_of_a_dataclass_or_a_named_tuple():
     lost = []
     assert restore(None, ["record", "subprocess", "Popen", {"args": "x"}], lost) is None
     assert lost == [""]
+
+
+@pytest.mark.parametrize("base", [list, deque, set, dict])
+def test_a_subclass_of_a_container_keeps_its_entries_its_attributes_and_its_class(base):
+    memory = type("Memory", (base,), {})
+    one, other = memory({3: 4}), memory()
+    one.added, other.added = 1, 0
+    holder = SimpleNamespace(memory=other)
+    assert through_a_file(SimpleNamespace(memory=one), holder) == []
+    assert (holder.memory, holder.memory.added, type(holder.memory)) == (one, 1, memory)
+
+
+def test_a_subclass_of_a_container_that_the_constructor_does_not_make_is_named():
+    one = SimpleNamespace(memory=type("Memory", (list,), {})([1]))
+    other = SimpleNamespace(memory=None)
+    assert (through_a_file(one, other), other.memory) == ([".memory"], [1])
+
+
+@dataclass(slots=True)
+class Counted:
+    count: int = 0
+
+
+@dataclass(slots=True)
+class Summed(Counted):
+    total: float = 0.0
+
+    class Step(NamedTuple):
+        action: int
+
+
+@pytest.mark.parametrize("record", [Summed(2, 3.0), Summed.Step(1)])
+def test_inherited_slots_and_a_nested_class_come_back(record):
+    other = SimpleNamespace(record=None)
+    assert through_a_file(SimpleNamespace(record=record), other) == []
+    assert other.record == record
