@@ -3,11 +3,11 @@
 import argparse
 import re
 from collections.abc import Sequence
-from typing import NoReturn
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
+from runner.cli.commands import Parser
 from runner.cli.config_dir import MAX_DEPTH
 from runner.core.errors import InputError, nearest
 
@@ -15,21 +15,25 @@ _QUOTED_OR_ARROW = re.compile(r"""("[^"]*"|'[^']*')|\s*->\s*(?=\w)""")
 YAML_BOOLEANS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
-class Parser(argparse.ArgumentParser):
-    """An argument parser that raises `InputError` instead of exiting."""
-
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
-
-
 def parser() -> argparse.ArgumentParser:
-    flags = Parser(prog="marl-run", usage=argparse.SUPPRESS, add_help=False, allow_abbrev=False)
+    flags = Parser("marl-run", usage=argparse.SUPPRESS, add_help=False)
     add = flags.add_argument_group("Flags").add_argument
     add("overrides", nargs="*", help=argparse.SUPPRESS)
     add("-m", "--multirun", action="store_true", help="run every combination of a=1,2 b=x,y")
-    add("-cd", "--config-dir", metavar="DIR", help="a folder with options of your own")
-    add("-cn", "--config-name", metavar="NAME", default="config", help="another root config in it")
-    add("-c", "--cfg", choices=["job", "hydra", "all"], help="show the config instead of running")
+    add("-cd", "--config-dir", metavar="DIR", help="a folder with YAML options of your own")
+    add(
+        "-cn",
+        "--config-name",
+        metavar="NAME",
+        default="config",
+        help="a root config in that folder",
+    )
+    add(
+        "-c",
+        "--cfg",
+        choices=["job", "hydra", "all"],
+        help="show the config instead of running; job is the run's own",
+    )
     add("--resolve", action="store_true", help="with --cfg: fill in the interpolations")
     add("-p", "--package", metavar="KEY", help="with --cfg: show this part only")
     sections = ["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
@@ -40,14 +44,14 @@ def parser() -> argparse.ArgumentParser:
         const="all",
         choices=sections,
         metavar="PART",
-        help="show how Hydra composes it",
+        help="show how Hydra composes the config; `defaults` lists its files",
     )
     add("--version", action="store_true", help="show the version")
     add("-h", "--help", action="store_true", help="show this help")
     return flags
 
 
-def parse(argv: Sequence[str]) -> argparse.Namespace:
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     """The flags and the overrides, which may come in any order."""
     flags = parser()
     arguments, unknown = flags.parse_known_intermixed_args(argv)
@@ -59,6 +63,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
             example = flag if "=" in flag else f"{flag}=VALUE"
             hint = f"A key takes no dashes: {example.lstrip('-')}"
         raise InputError(f"There is no flag {flag}. {hint}")
+    if (arguments.resolve or arguments.package) and not (arguments.cfg or arguments.help):
+        raise InputError("--resolve and --package only shape what --cfg shows. Add --cfg job.")
     arguments.overrides = [_normalize_override(override) for override in arguments.overrides]
     return arguments
 

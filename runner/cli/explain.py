@@ -9,7 +9,8 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from runner.config.sections import HEADERLESS_EXPERIMENT
+from runner.config.imports import how_to_install
+from runner.config.sections import HEADERLESS_EXPERIMENT, PART_CHOICES
 from runner.config.teams import COLOURS
 from runner.core.errors import InputError, nearest, suggest
 
@@ -71,10 +72,8 @@ def _missing_file(config_path: str, overrides: Sequence[str], loader: ConfigLoad
     if not group:
         return f"There is no config {option}. Check --config-name and --config-dir."
     if extra := PLUGIN_EXTRAS.get(config_path):
-        return (
-            f"{group}={option} needs one of Hydra's plugins, which is not installed. In the "
-            f'marl-run source folder, run: pip install ".[{extra}]"'
-        )
+        problem = f"{group}={option} needs one of Hydra's plugins, which is not installed."
+        return f"{problem} {how_to_install(extra)}"
     matching = (override for override in overrides if override.endswith(f"={option}"))
     override = next(matching, f"{group}={option}")
     hint = suggest(option, loader.get_group_options(group))
@@ -86,9 +85,9 @@ def _missing_file(config_path: str, overrides: Sequence[str], loader: ConfigLoad
 def _failed_override(key: str, overrides: Sequence[str], merged: DictConfig | None) -> str:
     matching = (override for override in overrides if override.partition("=")[0] == key)
     override = next(matching, key)
-    if key == "schedule":
-        assignment = override.removeprefix("schedule")
-        return f"{override}: say which rate follows it: +schedule@TEAM.KEY{assignment}."
+    if key in PART_CHOICES:
+        option = override.partition("=")[2]
+        return f"{override}: say where the option goes, with {PART_CHOICES[key]}={option}."
     if merged is None:
         return f"{override}: the config has no such choice yet. Write +{override} to add it."
     return f"{override}: {_unknown_key(key, override, merged)}"

@@ -1,28 +1,32 @@
 """The `marl-export` command."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from runner.cli.arguments import Parser
+from runner.cli.commands import Parser, add_policy_flags, exit_status, find_named_policy
 from runner.config.imports import refuse_missing_extra
-from runner.core.errors import InputError, WriteError, report, warn
+from runner.core.errors import InputError, WriteError, warn
 from runner.core.files import atomic_write
 
 SUFFIX = ".onnx"
+DESCRIPTION = """\
+Write a stored policy as an ONNX model, from raw observations to greedy actions.
+It needs the extra `onnx`."""
+EXAMPLE = """\
+example:
+  marl-export outputs/RUN --team red --pick best --out red.onnx"""
 
 
 def parser() -> argparse.ArgumentParser:
-    description = "Write a stored policy as an ONNX model, from raw observations to greedy actions."
-    flags = Parser(prog="marl-export", description=description, allow_abbrev=False)
+    flags = Parser("marl-export", "%(prog)s RUN [FLAG ...]", DESCRIPTION, EXAMPLE)
+    add_policy_flags(flags)
     add = flags.add_argument
-    add("run", metavar="RUN", help="a run's folder, or a policy file")
-    add("--out", metavar="FILE", default="policy.onnx", help="default: policy.onnx")
-    add("--team", metavar="NAME", help="which team, in a run of several")
-    add("--pick", choices=["last", "best"], default="last", help="which policy; default: last")
+    add("--out", metavar="FILE", default="policy.onnx", help="the model; default: policy.onnx")
     add(
-        "--agent", metavar="ID", help="if a team's spaces differ: the agents with those of this one"
+        "--agent",
+        metavar="ID",
+        help="if the team's agents differ in their spaces: export those that are like this one",
     )
     add(
         "--legal",
@@ -34,13 +38,7 @@ def parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    try:
-        _export(parser().parse_args(sys.argv[1:] if argv is None else argv))
-    except KeyboardInterrupt:
-        return 130
-    except Exception as error:
-        return report(error)
-    return 0
+    return exit_status(lambda: _export(parser().parse_args(argv)))
 
 
 def _export(arguments: argparse.Namespace) -> None:
@@ -54,18 +52,12 @@ def _export(arguments: argparse.Namespace) -> None:
     try:  # imported late, to keep --help quick
         from runner.exporting.onnx_policy import export
         from runner.parallel import torch_setup
-        from runner.storage.standalone import find_teams_policy
     except ImportError as error:
         refuse_missing_extra(error, "marl-export")
         raise
 
     torch_setup.set_up(torch_setup.ProcessSettings())  # one thread is the quickest for so few rows
-    stored = find_teams_policy(arguments.run, arguments.team, arguments.pick, "RUN", "--team")
-    if arguments.team not in (None, stored.origin.get("team")):
-        raise InputError(
-            f"--team {arguments.team}: {arguments.run} holds only the team "
-            f"{stored.origin.get('team')}. Name that, or drop --team."
-        )
+    stored = find_named_policy(arguments)
     serialized, model, checked, warnings = export(stored, arguments.agent, arguments.legal)
     _write(out, serialized)
 

@@ -5,6 +5,7 @@ import textwrap
 from hydra.core.config_loader import ConfigLoader
 
 from runner.cli.arguments import parser
+from runner.config.sections import PART_CHOICES
 
 EXAMPLES = {
     "marl-run env=spread team=mappo": "train one team",
@@ -22,44 +23,67 @@ EXAMPLES = {
     "marl-run env=tag team=dqn --cfg job": "list every key, with its value",
 }
 
+INTRODUCTION = """\
+Usage: marl-run [FLAG ...] [KEY=VALUE ...]
+
+Train and test teams of agents in a game. By default, env=tag team=mappo flow=train_test.
+Each run gets a new folder in outputs/. To see its curves: tensorboard --logdir outputs"""
+
+OPTIONS = "Options (env is the game, team the algorithm, and flow the kind of run):"
+
 KEYS = """\
-Common keys:
-  seed, device, threads     one seed for everything; auto, cpu or cuda; auto or a count
-  team@NAME=OPTION          another algorithm for the team NAME (red, blue, ...)
-  team.KEY, NAME.KEY        a parameter: lr, gamma, hidden, learn, explore, load, ...
-  flow.steps, flow.envs     the budget in environment steps, and the number of environment copies
-  kernels=false             run plain torch in place of the compiled kernels
-  use_tuned=false           leave out the settings and budgets that are tuned for the game
-  flow.test_every           steps between tests (evaluations), of flow.test_episodes each
-  env.teams                 auto, one, each, or {name:[agent patterns],...}
-  flow.actors, cluster      Ray actors, and the address of a cluster for them
-  hydra.run.dir             the run's folder, instead of a new one; hydra.sweep.dir with -m"""
+Common keys (+KEY=VALUE adds a key that the config does not have):
+  team@NAME=OPTION       another algorithm for the team NAME: red, blue, ...
+  team.KEY               a parameter of all other teams: lr, gamma, hidden, learn, load, ...
+  NAME.KEY               a parameter of one team; without team@NAME, write +NAME.KEY
+  env.teams              how agents form teams: auto, one, each, or {NAME:[PATTERN,...],...}
+  flow.steps, flow.envs  the budget in environment steps; the number of environment copies
+  flow.test_every        steps between tests (evaluations), of flow.test_episodes each
+  flow.actors, cluster   the number of Ray actors; the address of a cluster for them
+  seed, device, threads  one seed for everything; auto, cpu or cuda; auto or a count
+  use_tuned=false        leave out the settings and budgets that are tuned for the game
+  kernels=false          run plain torch in place of the compiled kernels
+  hydra.run.dir          the run's folder, instead of a new one; hydra.sweep.dir with -m
+  resume=FOLDER          continue a run or a sweep from its checkpoints"""
+
+ENDING = """\
+Other commands, each with its own --help:
+  marl-report            compare runs, in tables and figures
+  marl-export            write a policy as an ONNX model
+  marl-serve             play a policy over HTTP
+
+Exit status: 0 done, 1 failed, 2 wrong input, 3 target missed, 130 interrupted."""
+
+# What is typed to pick an option of each group.
+CHOICES = {
+    "env": "env",
+    "team": "team",
+    "flow": "flow",
+    "logger": "logger",
+    "experiment": "+experiment",
+    **PART_CHOICES,
+}
 
 
 def help_text(loader: ConfigLoader) -> str:
-    groups = ("env", "team", "flow", "schedule", "dynamics", "solver", "logger", "experiment")
-    options = [_group_options(loader, group) for group in groups]
+    options = [_group_options(loader, group) for group in CHOICES]
     examples = [f"  # {purpose}\n  {command}" for command, purpose in EXAMPLES.items()]
     sections = [
-        "Usage: marl-run [FLAG ...] [KEY=VALUE ...]",
-        "Train and test teams of agents against each other in a game.",
-        "\n".join(["Options:", *options]),
+        INTRODUCTION,
+        "\n".join([OPTIONS, *options]),
         KEYS,
         parser().format_help().strip(),
         "\n".join(["Examples:", *examples]),
-        "To compare runs, see marl-report --help.",
-        "To write a policy as an ONNX model, see marl-export --help.",
-        "To play a policy over HTTP, see marl-serve --help.",
-        "Exit status: 0 done, 1 failed, 2 wrong input, 3 target missed, 130 interrupted.",
+        ENDING,
     ]
     return "\n\n".join(sections)
 
 
 def _group_options(loader: ConfigLoader, group: str) -> str:
-    key = f"+{group}=" if group == "experiment" else f"{group}="
+    key = f"{CHOICES[group]}="
     return textwrap.fill(
         ", ".join(loader.get_group_options(group)),
         width=96,
-        initial_indent=f"  {key:<13}",
-        subsequent_indent=" " * 15,
+        initial_indent=f"  {key:<23}",
+        subsequent_indent=" " * 25,
     )

@@ -5,18 +5,20 @@ import contextlib
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 
 from hydra._internal.hydra import Hydra
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from runner.cli.arguments import parse
+from runner.cli.commands import exit_status
 from runner.cli.config_dir import search_path
 from runner.cli.explain import one_line
 from runner.cli.help import help_text
@@ -28,8 +30,7 @@ from runner.cli.resume import is_resume, read_changes, resume
 from runner.cli.sweep import sweep, sweep_dir_override
 from runner.cli.sweep_loader import SweepLoader
 from runner.cli.sweep_records import stored_commands
-from runner.core.errors import InputError, RunError, WriteError, report
-from runner.engine.interrupts import INTERRUPTED
+from runner.core.errors import InputError, RunError, WriteError
 from runner.reporting.terminal import plain_console
 
 
@@ -39,14 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for signum in (signal.SIGINT, signal.SIGTERM):
         previous_handlers[signum] = signal.signal(signum, signal.default_int_handler)
     try:
-        _dispatch(parse(sys.argv[1:] if argv is None else argv))
-        sys.stdout.flush()  # so that a full disk is reported
-    except HydraException as error:
-        return report(InputError(one_line(str(error))))
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    except Exception as error:
-        return report(error)
+        return exit_status(lambda: _dispatch(parse(argv)))
     finally:
         GlobalHydra.instance().clear()
         for signum, handler in previous_handlers.items():
@@ -71,18 +65,26 @@ def run_from_python(overrides: Sequence[str], config_dir: str | Path | None) -> 
     callers_config = HydraConfig.instance().cfg
     GlobalHydra.instance().clear()
     try:
-        if not any(map(is_resume, overrides)):
-            return _run_single(_start_hydra(config_dir), "config", overrides)
-        folder, changes = read_changes(overrides)
-        resume(folder, changes, config_dir=config_dir)
-        return folder.resolve()
-    except HydraException as error:
-        raise InputError(one_line(str(error))) from None
+        with _hydra_errors_as_input_errors():
+            if not any(map(is_resume, overrides)):
+                return _run_single(_start_hydra(config_dir), "config", overrides)
+            folder, changes = read_changes(overrides)
+            resume(folder, changes, config_dir=config_dir)
+            return folder.resolve()
     finally:
         GlobalHydra.instance().hydra = callers_hydra
         HydraConfig.instance().cfg = callers_config
 
 
+@contextlib.contextmanager
+def _hydra_errors_as_input_errors() -> Iterator[None]:
+    try:
+        yield
+    except HydraException as error:
+        raise InputError(one_line(str(error))) from None
+
+
+@_hydra_errors_as_input_errors()
 def _dispatch(arguments: argparse.Namespace) -> None:
     hydra = _start_hydra(arguments.config_dir)
     config_name = arguments.config_name
@@ -94,13 +96,26 @@ def _dispatch(arguments: argparse.Namespace) -> None:
     elif any(map(is_resume, overrides)):
         _resume_run_or_sweep(arguments)
     elif arguments.cfg:
-        hydra.show_cfg(config_name, overrides, arguments.cfg, arguments.package, arguments.resolve)
+        _show_config(hydra, arguments)
     elif arguments.info:
         hydra.show_info(arguments.info, config_name, overrides)
     elif _is_sweep(hydra, arguments):
         sweep(hydra, config_name, overrides, arguments.config_dir)
     else:
         _run_single(hydra, config_name, overrides)
+    sys.stdout.flush()  # so that a full disk is reported
+
+
+def _show_config(hydra: Hydra, arguments: argparse.Namespace) -> None:
+    overrides = arguments.overrides
+    for override in OverridesParser.create().parse_overrides(overrides):
+        if arguments.multirun and override.is_sweep_override():
+            raise InputError(
+                f"{override.input_line} has several values, but --cfg shows one run. Give it one."
+            )
+    hydra.show_cfg(
+        arguments.config_name, overrides, arguments.cfg, arguments.package, arguments.resolve
+    )
 
 
 def _resume_run_or_sweep(arguments: argparse.Namespace) -> None:

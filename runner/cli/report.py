@@ -2,14 +2,13 @@
 
 import argparse
 import json
-import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.cli.arguments import Parser
-from runner.core.errors import InputError, RunError, WriteError, report
+from runner.cli.commands import Parser, exit_status
+from runner.core.errors import InputError, RunError, WriteError
 from runner.core.files import atomic_write, writing
 from runner.reporting.tables import csv_bytes, table
 from runner.reporting.terminal import plain_console
@@ -19,25 +18,33 @@ if TYPE_CHECKING:
 
 COLUMN_WIDTH = 3.25  # inches; ICML's column, which is among the narrowest
 MIN_WIDTH, MAX_WIDTH = 2.5, 20
-EXAMPLE = """\
-example:
+DESCRIPTION = """\
+Compare runs. Those that differ only by their seed are one method on one task (game).
+It prints tables, and writes report.html, with figures and tables for print beside it."""
+EXAMPLES = """\
+examples:
+  marl-report outputs
   marl-report outputs --method 'mappo as MAPPO' --method 'weight=0.1 as Ours' \\
-      --task 'spread as Spread' --curve value_loss
-"""
+      --task 'spread as Spread' --curve value_loss"""
 
 
 def parser() -> argparse.ArgumentParser:
-    description = "Compare runs: group their seeds, and write tables and figures."
-    flags = Parser(
-        prog="marl-report",
-        description=description,
-        epilog=EXAMPLE,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+    flags = Parser("marl-report", "%(prog)s FOLDER [FOLDER ...] [FLAG ...]", DESCRIPTION, EXAMPLES)
     add = flags.add_argument
-    add("folders", nargs="+", metavar="FOLDER", type=_path, help="runs, sweeps or folders above")
-    add("--out", metavar="DIR", type=_path, default=Path("report"), help="default: report")
+    add(
+        "folders",
+        nargs="+",
+        metavar="FOLDER",
+        type=_path,
+        help="a run, a sweep, or any folder with runs in it",
+    )
+    add(
+        "--out",
+        metavar="DIR",
+        type=_path,
+        default=Path("report"),
+        help="the folder to write to; default: report",
+    )
 
     add = flags.add_argument_group("scores").add_argument
     add(
@@ -52,7 +59,12 @@ def parser() -> argparse.ArgumentParser:
         default="auto",
         help="whether higher or lower scores are better; auto: as for the runs' objective",
     )
-    add("--pick", choices=["last", "best"], default="last", help="the policy that is scored")
+    add(
+        "--pick",
+        choices=["last", "best"],
+        default="last",
+        help="score each run's last policy, or the one that tested best; default: last",
+    )
     add("--keep-uneven", action="store_true", help="count runs that were tested unlike the others")
 
     add = flags.add_argument_group("names and order").add_argument
@@ -63,7 +75,9 @@ def parser() -> argparse.ArgumentParser:
         default=[],
         help="rename the method whose name has these words; repeat it, in the order that you want",
     )
-    add("--task", metavar="'NAME as LABEL'", action="append", default=[], help="likewise, a task")
+    add(
+        "--task", metavar="'NAME as LABEL'", action="append", default=[], help="the same for a task"
+    )
     add("--only", action="store_true", help="leave out the methods or tasks that are not named")
 
     add = flags.add_argument_group("figures and the table").add_argument
@@ -85,7 +99,7 @@ def parser() -> argparse.ArgumentParser:
         metavar="INCHES",
         type=float,
         default=COLUMN_WIDTH,
-        help=f"of the figures in print; default: {COLUMN_WIDTH}, a column",
+        help=f"the width of the figures in print; default: {COLUMN_WIDTH}, one column",
     )
     add("--transpose", action="store_true", help="a row for each method in table.tex and table.md")
     return flags
@@ -93,13 +107,7 @@ def parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    try:
-        _report(parser().parse_intermixed_args(sys.argv[1:] if argv is None else argv))
-    except KeyboardInterrupt:
-        return 130
-    except Exception as error:
-        return report(error)
-    return 0
+    return exit_status(lambda: _report(parser().parse_intermixed_args(argv)))
 
 
 def _report(arguments: argparse.Namespace) -> None:

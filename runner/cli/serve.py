@@ -7,9 +7,13 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from runner.cli.arguments import Parser
-from runner.config.imports import refuse_missing_extra, without_garbage_collection
-from runner.core.errors import report
+from runner.cli.commands import Parser, add_policy_flags, exit_status, find_named_policy
+from runner.config.imports import (
+    add_cwd_to_import_path,
+    refuse_missing_extra,
+    without_garbage_collection,
+)
+from runner.engine.interrupts import INTERRUPTED
 from runner.serving.settings import TOKEN_VARIABLE, Settings, listen
 
 if TYPE_CHECKING:
@@ -17,19 +21,26 @@ if TYPE_CHECKING:
 
     from runner.serving.server import Server
 
+DESCRIPTION = f"""\
+Play a stored policy over HTTP and JSON, until Ctrl-C. It needs the extra `serve`.
+The server describes its routes at /docs. If the environment variable {TOKEN_VARIABLE} is set,
+requests need that token."""
+EXAMPLE = """\
+example:
+  marl-serve outputs/RUN --team red --port 8000"""
+
 
 def parser() -> argparse.ArgumentParser:
-    flags = Parser(
-        prog="marl-serve",
-        description="Play a stored policy over HTTP and JSON.",
-        epilog=f"If the environment variable {TOKEN_VARIABLE} is set, requests need that token.",
-        allow_abbrev=False,
-    )
+    flags = Parser("marl-serve", "%(prog)s RUN [FLAG ...]", DESCRIPTION, EXAMPLE)
+    add_policy_flags(flags)
     add = flags.add_argument
-    add("run", metavar="RUN", help="a run folder or a policy file")
-    add("--team", help="the team to play, if the run has several")
-    add("--pick", choices=["last", "best"], default="last", help="its policy; default: last")
-    add("--seed", type=_within(int, 0, 2**63), default=0, metavar="N", help="for sampled actions")
+    add(
+        "--seed",
+        type=_within(int, 0, 2**63),
+        default=0,
+        metavar="N",
+        help="the seed of a policy that samples its actions; default: %(default)s",
+    )
     add(
         "--host",
         default=Settings.host,
@@ -68,24 +79,22 @@ def parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    try:
-        arguments = parser().parse_args(sys.argv[1:] if argv is None else argv)
-        settings = Settings(
-            arguments.host,
-            arguments.port,
-            arguments.max_body,
-            arguments.max_episodes,
-            arguments.idle_timeout,
-        )
-        with closing(listen(settings)) as listener:
-            server = build_server(arguments, settings, listener)
-            print(f"Serving at {server.url}, with its routes at {server.url}/docs", flush=True)
-            server.serve_here()  # only a stop signal ends it
-    except KeyboardInterrupt:
-        pass
-    except Exception as error:
-        return report(error)
-    return 130
+    status = exit_status(lambda: _serve(parser().parse_args(argv)))
+    return status or INTERRUPTED  # without an error, only a stop signal ends it
+
+
+def _serve(arguments: argparse.Namespace) -> None:
+    settings = Settings(
+        host=arguments.host,
+        port=arguments.port,
+        max_body=arguments.max_body,
+        max_episodes=arguments.max_episodes,
+        idle_timeout=arguments.idle_timeout,
+    )
+    with closing(listen(settings)) as listener:
+        server = build_server(arguments, settings, listener)
+        print(f"Serving at {server.url}, with its routes at {server.url}/docs", flush=True)
+        server.serve_here()
 
 
 def build_server(
@@ -98,18 +107,18 @@ def build_server(
         refuse_missing_extra(error, "marl-serve")
         raise
     with without_garbage_collection():
-        from runner.cli.job import add_cwd_to_import_path
         from runner.parallel.torch_setup import ProcessSettings, set_up
         from runner.serving.episodes import Episodes
         from runner.serving.policy_player import PolicyPlayer
         from runner.serving.reports import ReportReader
-        from runner.storage.standalone import StandalonePolicy, find_teams_policy
+        from runner.storage.standalone import StandalonePolicy
 
     add_cwd_to_import_path()
     set_up(ProcessSettings())
-    run, team, pick = arguments.run, arguments.team, arguments.pick
-    find_teams_policy(run, team, pick, "RUN", "--team")  # so that its errors name these
-    policy = StandalonePolicy(run, team, pick, arguments.seed, strict=True)
+    find_named_policy(arguments)  # so that its errors name the flags
+    policy = StandalonePolicy(
+        arguments.run, arguments.team, arguments.pick, arguments.seed, strict=True
+    )
     reader = ReportReader(policy.spec, ignores_state=True)
     episodes = Episodes(reader, PolicyPlayer(policy), settings)
     return Server(policy.spec, episodes, listener, "marl-serve")

@@ -168,11 +168,13 @@ def refuse_missing_extra(error: BaseException | None, source: str) -> None:
     while error is not None:
         package = (error.name or "").split(".")[0] if isinstance(error, ImportError) else ""
         if package in EXTRAS and sys.modules.get(package) is None:
-            raise InputError(
-                f"{source} needs the package {package}, which is not installed. In the "
-                f'marl-run source folder, run: pip install ".[{EXTRAS[package]}]"'
-            ) from None
+            problem = f"{source} needs the package {package}, which is not installed."
+            raise InputError(f"{problem} {how_to_install(EXTRAS[package])}") from None
         error = error.__cause__
+
+
+def how_to_install(extra: str) -> str:
+    return f'In the marl-run source folder, run: pip install ".[{extra}]"'
 
 
 def _absolute_path(name: str) -> Path:

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
+# The top-level keys that are single values.
+SETTINGS = "seed", "device", "threads", "kernels", "cluster", "use_tuned"
+
 # The keys that say where and how a run is executed, and not which experiment it is.
 MACHINE = (
     "device",

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from runner.config.keys import SETTINGS
 from runner.config.params import MISSING, Section, is_schedule, show
 from runner.core.errors import InputError, suggest
 
@@ -10,6 +11,13 @@ from runner.core.errors import InputError, suggest
 HEADERLESS_EXPERIMENT = (
     "The file of +experiment= lacks its header. Put the line # @package _global_ above its keys."
 )
+
+# The groups whose options are parts of a team or a flow, with the key that picks one.
+PART_CHOICES = {
+    "schedule": "+schedule@TEAM.KEY",
+    "dynamics": "dynamics@TEAM.model",
+    "solver": "solver@flow.solver",
+}
 
 
 def section(config: Mapping[str, Any], key: str) -> Section:
@@ -24,13 +32,14 @@ def unknown_key_error(key: str, value: object, teams: list[str]) -> InputError:
     """The error for a top-level key that is neither a setting nor one of the `teams`."""
     if key == "experiment" and isinstance(value, Mapping):
         return InputError(HEADERLESS_EXPERIMENT)
+    if key in PART_CHOICES:
+        return InputError(f"+{key}: say where the option goes, with {PART_CHOICES[key]}=OPTION.")
     if isinstance(value, Mapping):
         return InputError(
             f"{key} is set up as a team, but the game has no team of that name. "
             f"{suggest(key, teams)}"
         )
-    known = ["seed", "device", "threads", "kernels", "cluster", "use_tuned"]
-    return InputError(f"{key}={show(value)}: there is no such key. {suggest(key, known)}")
+    return InputError(f"{key}={show(value)}: there is no such key. {suggest(key, SETTINGS)}")
 
 
 def team_section(config: Mapping[str, Any], name: str) -> Section:
@@ -51,7 +60,7 @@ def merge(base: Any, override: Any) -> Any:
         return override
     merged = {}
     for key, value in override.items():
-        if value == MISSING and key in base:
+        if isinstance(value, str) and value == MISSING and key in base:
             merged[key] = base[key]
         else:
             merged[key] = merge(base.get(key), value)

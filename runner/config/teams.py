@@ -6,27 +6,14 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from runner.config.keys import SETTINGS
 from runner.config.params import show
 from runner.core.errors import InputError
 from runner.core.files import is_device_name
 from runner.core.spec import Spec
 
 COLOURS = ("red", "blue", "green", "yellow")
-RESERVED = (
-    "seed",
-    "device",
-    "threads",
-    "kernels",
-    "cluster",
-    "use_tuned",
-    "env",
-    "flow",
-    "team",
-    "logger",
-    "hydra",
-    "format",
-    "resume",
-)
+RESERVED = (*SETTINGS, "env", "flow", "team", "logger", "hydra", "format", "resume")
 
 
 def divide(spec: Spec, rule: str | Mapping[str, list[str] | str]) -> dict[str, Spec]:
