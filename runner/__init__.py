@@ -18,7 +18,7 @@ from runner.core.protocols import Choice, Decisions, Event, Game, Learner, Polic
 from runner.core.spec import Group, Spec
 from runner.core.view import Move, Outcome, View
 from runner.data.ledger import Ledger
-from runner.data.recordings import Episode, read_recording
+from runner.data.recordings import Episode, read_episodes
 from runner.games.compiled.game import CompiledGame
 
 __all__ = [
@@ -103,8 +103,7 @@ def load_policy(
 
 def load_recording(path: str | Path, team: str | None = None) -> Iterator[Episode]:
     """One team's recorded episodes. `path` is a run folder, a team's folder in it, or a file."""
-    chunks = read_recording(str(path), team)
-    return (episode for chunk in chunks for episode in chunk.episodes())
+    return read_episodes(str(path), team)
 
 
 def pettingzoo_env(name: str, *, config_dir: str | Path | None = None, **keys: Any) -> Any:

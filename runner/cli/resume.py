@@ -15,6 +15,7 @@ from runner.cli.logger_changes import changed_logger, is_logger_key
 from runner.config.imports import add_cwd_to_import_path, without_garbage_collection
 from runner.config.keys import CHANGEABLE, is_among, is_changeable
 from runner.config.params import show
+from runner.config.teams import RESERVED
 from runner.core.errors import InputError, did_you_mean, exit_as_error
 from runner.engine.interrupts import stoppable
 from runner.storage.run_folder import RunFolder
@@ -77,8 +78,10 @@ def resume(
 def _apply_change(config: dict[str, Any], key: str, value: Any) -> bool:
     """Set a key of the stored config, and return whether its value has changed."""
     *path, name = key.split(".")
-    if name == "host" and len(path) == 1 and "host" not in config.get(path[0], {}):
-        config.setdefault(path[0], {})["host"] = None  # of a team that has no keys of its own
+    if name == "host" and len(path) == 1 and path[0] not in RESERVED:
+        team = path[0]  # it may have no keys of its own yet
+        config[team] = config.get(team) or {}
+        config[team].setdefault("host", None)
     node = config
     for section in path:
         node = node.get(section, {}) if isinstance(node, dict) else {}

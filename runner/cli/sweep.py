@@ -74,6 +74,8 @@ def sweep(hydra: Hydra, config_name: str, overrides: Sequence[str], config_dir: 
         except KeyboardInterrupt:
             print_jobs(folder, loader.planned_jobs, trials)
             raise
+    if not (loader.planned_jobs or is_search):
+        raise InputError("The sweep has no jobs, as a range or a glob is empty. Give it values.")
     statuses = print_jobs(folder, loader.planned_jobs)
     if failed := [status for status in statuses if status != 0]:
         failure = RunError(f"The sweep has failed jobs ({len(failed)}). Each has a run.log.")

@@ -214,8 +214,9 @@ def convert(value: Any, annotation: Any, key: str) -> Any:
     if isinstance(value, str) and value == MISSING:
         raise InputError(f"{key} has no default. Give it a value: {key}=VALUE.")
     members = typing.get_args(annotation)
-    if NoneType in members and _wants_schedule(members[0]):  # an optional schedule
-        return None if value is None else convert(value, members[0], key)
+    schedule_types = [member for member in members if _wants_schedule(member)]
+    if NoneType in members and schedule_types:  # an optional schedule
+        return None if value is None else convert(value, schedule_types[0], key)
     untyped = annotation in (inspect.Parameter.empty, Any) or isinstance(annotation, str)
     if _wants_schedule(annotation) or (untyped and is_schedule(value)):
         limits = members[1:] if hasattr(annotation, "__metadata__") else ()

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runner.core.errors import ParamError, suggest
+from runner.core.errors import ParamError
 from runner.core.spaces import Layout, describe, rebuild
 from runner.core.spec import Spec
 from runner.core.stored import stored
@@ -150,8 +150,20 @@ class Part:
         )
 
 
-def read_recording(recording: str, team: str | None) -> Iterator[Part]:
-    """Read a file, a team's folder or a run folder. Of a run, it reads `team`, or the only team."""
+def read_episodes(recording: str, team: str | None) -> Iterator[Episode]:
+    """For `runner.load_recording`, to which a `team` that was not recorded is an error."""
+    try:
+        parts = read_recording(recording, team, or_only_team=team is None)
+    except ParamError as error:
+        raise error.with_key("path", f"={recording}") from None
+    return (episode for part in parts for episode in part.episodes())
+
+
+def read_recording(recording: str, team: str | None, or_only_team: bool = True) -> Iterator[Part]:
+    """Read a file, a team's folder or a run folder.
+
+    Of a run, it reads `team`. With `or_only_team`, a run of one team serves whatever its name.
+    """
     path = Path(recording).expanduser()
     if not path.exists():
         raise ParamError("recording", "is no folder or file. Check the path")
@@ -159,27 +171,27 @@ def read_recording(recording: str, team: str | None) -> Iterator[Part]:
     if (path / FOLDER).is_dir():
         path /= FOLDER
     if path.name == FOLDER:
-        path = _team_folder(path, team)
+        path = _team_folder(path, team, or_only_team)
     files = sorted(path.glob("[0-9]*.npz")) if path.is_dir() else [path]
     if not files:
         raise ParamError("recording", "holds no episodes. Make some with flow.record=true")
     return map(Part, files)
 
 
-def _team_folder(folder: Path, team: str | None) -> Path:
+def _team_folder(folder: Path, team: str | None, or_only_team: bool) -> Path:
     """The subfolder of `team`, or the only one. Without subfolders, it is `folder` itself."""
     teams = sorted(path.name for path in folder.iterdir() if path.is_dir())
     if not teams:
         return folder
-    if len(teams) == 1:
-        return folder / teams[0]
-    if team not in teams:
+    if team in teams:
+        return folder / str(team)
+    if len(teams) > 1:
         missing = f", but no {team}" if team else ""
-        choices = suggest("", teams)[:-1]  # without its full stop
-        raise ParamError(
-            "recording", f"has several teams{missing}. Name the folder {folder}/TEAM. {choices}"
-        )
-    return folder / str(team)
+        fix = f"Name the folder {folder}/TEAM. Choose from: {', '.join(teams)}"
+        raise ParamError("recording", f"has several teams{missing}. {fix}")
+    if not or_only_team:
+        raise ParamError("recording", f"has no team {team}, but only {teams[0]}. Name that")
+    return folder / teams[0]
 
 
 def _blank_actions(spec: Spec, copies: int) -> Tree:

@@ -90,6 +90,7 @@ from tests.fakes.harness import COMMAND, attempt, custom, refusal, zoo
         ("env=pettingzoo env.id=tests.fakes.games:Coin", ["use env=gymnasium"]),
         (zoo("Nameless"), ["possible_agents"]),
         ("--config-dir nowhere", ["no such folder"]),
+        ("-m seed=range(5,0)", ["no jobs"]),
         ("-m team=random flow.envs=2,0", ["In the job", "flow.envs=0"]),
     ],
 )
