@@ -36,6 +36,7 @@ def sweep(hydra: Hydra, config_name: str, overrides: Sequence[str], config_dir: 
     loader.inherit_tuned = inherits_tuned(folder)
     sweeper = master_config.hydra.sweeper
     is_search = "optuna" in sweeper._target_
+    is_grid = sweeper._target_.endswith(".BasicSweeper")
     trials = sweeper.get("n_trials") if is_search else None
     command = {
         "overrides": [override for override in overrides if key_of(override) != "hydra.sweep.dir"],
@@ -53,7 +54,7 @@ def sweep(hydra: Hydra, config_name: str, overrides: Sequence[str], config_dir: 
         if is_search:
             check_search_space(loader, master_config)
             all_overrides += optuna_overrides(loader.directions, master_config, overrides)
-        elif sweeper._target_.endswith(".BasicSweeper") and sweeper.max_batch_size:
+        elif is_grid and sweeper.max_batch_size:
             _compose_all_batches(loader, master_config)
         try:
             if is_on_ray(master_config.hydra):
@@ -74,7 +75,7 @@ def sweep(hydra: Hydra, config_name: str, overrides: Sequence[str], config_dir: 
         except KeyboardInterrupt:
             print_jobs(folder, loader.planned_jobs, trials)
             raise
-    if not (loader.planned_jobs or is_search):
+    if is_grid and not loader.planned_jobs:
         raise InputError("The sweep has no jobs, as a range or a glob is empty. Give it values.")
     statuses = print_jobs(folder, loader.planned_jobs)
     if failed := [status for status in statuses if status != 0]:

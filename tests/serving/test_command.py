@@ -81,6 +81,8 @@ def test_bad_arguments_are_one_error_each(capsys, monkeypatch):
 
     monkeypatch.delenv("MARL_TOKEN", raising=False)
     assert "--team" in error(str(ROOT / "tests" / "format_1"), "--port=0")
+    blue = ROOT / "tests" / "format_1" / "policies" / "blue" / "last"
+    assert "only the team blue" in error(str(blue), "--team=red", "--port=0")
     assert "RUN=nowhere" in error("nowhere", "--port=0")
     assert "from 0 to 65535" in error("run", "--port=65536")
     assert "finite" in error("run", "--idle-timeout=nan")
