@@ -64,17 +64,26 @@ __all__ = [
 
 @dataclass(frozen=True)
 class Result:
-    """A finished run: its folder and its summary."""
+    """What `run` returns for a finished run.
+
+    - `folder`: the run's folder.
+    - `summary`: the content of its `summary.json`. A team's mean return in the last test is
+      `summary["teams"][NAME]["test"]["return"]`.
+    """
 
     folder: Path
-    summary: dict[str, Any]  # its summary.json
+    summary: dict[str, Any]
 
 
 def run(*overrides: str, config_dir: str | Path | None = None) -> Result:
-    """Run `marl-run` with these arguments, such as `"env=tag"` or `"resume=outputs/RUN"`.
+    """Carry out one run in this process, as `marl-run` does, and return its `Result`.
 
-    Raises `InputError` where the command exits with 2, and `TargetMissedError` for 3. A run that
-    fails raises `RunError`, or the error of your own code.
+    - `overrides`: one `KEY=VALUE` each, such as `"env=tag"` or `"resume=outputs/RUN"`.
+    - `config_dir`: a folder with options of your own, as for `--config-dir`.
+
+    Call it from the main thread. It raises `InputError` for wrong input, and `TargetMissedError`
+    for a required target that was missed. A run that fails raises `RunError`, or the error of your
+    own code.
     """
     from runner.cli.main import run_from_python  # deferred, because it imports Hydra
     from runner.storage.run_folder import RunFolder
@@ -91,10 +100,18 @@ def load_policy(
     *,
     strict: bool = False,
 ) -> Any:
-    """A stored policy with `act(observations, infos=None)` and `reset()`, for raw observations.
+    """Load a stored policy, which plays from a game's raw observations.
 
-    `path` is a policy file, or a run folder, where `team` and `pick` choose among its policies.
-    With `strict`, an id that is not of its agents is an error. See docs/deploying.md for the rest.
+    - `path`: a policy file, a team's folder of them, or a run's folder.
+    - `team`: the team to take, if the run has several.
+    - `pick`: that team's `"last"` or `"best"` policy.
+    - `seed`: the seed of a policy that samples its actions.
+    - `strict`: whether an observation for an agent of another team is an error. If not, it is
+      ignored.
+
+    The policy's `act(observations, infos=None)` takes and returns dicts by agent. Call its
+    `reset()` at the start of each episode. It also has `new_episode`, `probabilities`, `q_values`
+    and `values`.
     """
     from runner.storage.standalone import StandalonePolicy  # deferred, to keep the import fast
 
@@ -102,15 +119,22 @@ def load_policy(
 
 
 def load_recording(path: str | Path, team: str | None = None) -> Iterator[Episode]:
-    """One team's recorded episodes. `path` is a run folder, a team's folder in it, or a file."""
+    """Iterate over one team's episodes, as `flow.record=true` has recorded them.
+
+    - `path`: a run's folder, a team's folder in its `recording/`, or one file of that.
+    - `team`: the team to take, if the run has several.
+    """
     return read_episodes(str(path), team)
 
 
 def pettingzoo_env(name: str, *, config_dir: str | Path | None = None, **keys: Any) -> Any:
-    """The batched game `env=name`, with `keys` in place of its defaults, as a PettingZoo game.
+    """Open one copy of a batched game as a PettingZoo environment.
 
-    `name` may be an option in `config_dir`, or a `module:Class` of your own.
-    It is an `AECEnv` if the game is turn-based, and otherwise a `ParallelEnv`.
+    - `name`: an option of `env`, such as `"tag"`, or the `"module:Class"` of a game of your own.
+    - `config_dir`: a folder with options of your own.
+    - `keys`: the game's keys that differ from the option's, such as `max_steps=50`.
+
+    It returns an `AECEnv` if the game is turn-based, and otherwise a `ParallelEnv`.
     """
     from runner.cli.pettingzoo_env import export  # deferred, because it imports Hydra
 
@@ -120,9 +144,10 @@ def pettingzoo_env(name: str, *, config_dir: str | Path | None = None, **keys: A
 def check_game(game: Any, /, *, config_dir: str | Path | None = None, **keys: Any) -> None:
     """Play a game at random, and raise an `InputError` that names its first fault, if it has one.
 
-    `game` is a class or a function that makes a batched, PettingZoo or Gymnasium game, its
-    `"module:Name"`, an option of `env`, or a PettingZoo or Gymnasium game itself. `keys` are its
-    parameters, and keys of every game such as `max_steps`.
+    - `game`: a class or a function that makes a batched, PettingZoo, Gymnasium, RLlib or JaxMARL
+      game; its `"module:Name"`; an option of `env`; or a PettingZoo or Gymnasium game itself.
+    - `config_dir`: a folder with options of your own.
+    - `keys`: the game's parameters, and keys of every game such as `max_steps`.
     """
     from runner.cli import checks  # deferred, because it imports Hydra and torch
 
@@ -143,13 +168,15 @@ def check_team(
 ) -> None:
     """Train, store and resume a team, and raise an `InputError` that names its first fault, if any.
 
-    `team` is a class, a function that makes one, its `"module:Name"`, or an option of `team`.
-    `keys` are its parameters. Beneath them lie those of `option`, by default the built-in option of
-    its nearest built-in base class.
-
-    It plays the team `seat`, by default the first, against random ones. `game` and `game_keys` are
-    as for `check_game`; without them it plays small games with each kind of space that it takes.
-    A team that learns must report an update within `steps`.
+    - `team`: a class, a function that makes a team, its `"module:Name"`, or an option of `team`.
+    - `option`: the option of `team` that gives a class its default parameters. Without one, it is
+      the built-in option of the class's nearest built-in base.
+    - `game`, `game_keys`: as for `check_game`. Without them, the team plays small games with each
+      kind of space that it takes.
+    - `seat`: the name of the team that it plays, by default the first. The others play at random.
+    - `steps`: a team that learns must report an update within so many steps.
+    - `config_dir`: a folder with options of your own.
+    - `keys`: the team's parameters.
     """
     from runner.cli import checks  # deferred, because it imports Hydra and torch
 

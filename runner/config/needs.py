@@ -20,10 +20,15 @@ EXPLORING = "a team that explores: explore=true, in a flow that trains"
 
 @dataclass(frozen=True)
 class Need:
-    """`keys`, separated by spaces, have no effect unless `is_met(params, owner)` is true.
+    """Declares that some keys have an effect only under a condition, so that a run can warn of
+    them.
 
-    `what` ends the sentence "It needs ...". The `owner` is the built team or flow, or for a game's
-    parameters its `Spec`.
+    A dataclass of parameters lists its needs in the class attribute `NEEDS`.
+
+    - `keys`: the keys' names, separated by spaces.
+    - `what`: the condition, as the end of the sentence "It needs ...".
+    - `is_met`: a function of the parameters and their owner, which says whether the condition
+      holds. The owner is the built team or flow, or for a game's parameters its `Spec`.
     """
 
     keys: str

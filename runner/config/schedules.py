@@ -16,13 +16,21 @@ Unit = Literal["budget", "steps", "episodes", "updates"]
 
 
 class Schedule(ABC):
-    """A value as a function of the `Clock`. A parameter of this type also takes a number."""
+    """A value that changes during a run, such as a learning rate. Call it with the `Clock`.
+
+    A parameter of this type takes a schedule or a plain number. For a new kind, derive a class that
+    defines `__call__`, and name it as `{schedule: module:Class, ...}` with its parameters.
+    """
 
     @abstractmethod
-    def __call__(self, clock: Clock) -> float: ...
+    def __call__(self, clock: Clock) -> float:
+        """The value at that point of the run."""
 
     def extremes(self) -> list[float]:
-        """Values between which all others lie, so that a range can be checked up front."""
+        """Values between which all others lie, which are checked against the parameter's range.
+
+        By default, it is only the first value.
+        """
         return [self(Clock())]
 
 

@@ -19,14 +19,21 @@ from runner.core.stored import stored
 )
 @dataclass
 class FinishedTest:
-    """What a callback's `on_test` is given."""
+    """What a callback's `on_test` is given after a test (an evaluation).
 
-    results: dict[str, dict[str, float]]  # the test's means, by team and metric
+    - `results`: the test's means, by team and metric, as in `results["red"]["return"]`.
+    - `clock`: the run's progress.
+    - `folder`: the run's folder. Its `last` policies are those that were tested.
+    - `logged`, `stopped`: what `log` and `stop` have recorded.
+    - `metrics`: the latest value of each curve, by tag.
+    """
+
+    results: dict[str, dict[str, float]]
     clock: Clock
-    folder: Path  # the run's. Its `last` policies are those that were tested
+    folder: Path
     logged: dict[str, float] = field(default_factory=dict)
     stopped: bool = False
-    metrics: dict[str, float] = field(default_factory=dict)  # each curve's latest value, by tag
+    metrics: dict[str, float] = field(default_factory=dict)
 
     def log(self, name: str, value: float) -> None:
         """Add a point to the curve `test/name`."""
@@ -38,7 +45,10 @@ class FinishedTest:
 
 
 class Callback(Protocol):
-    """An entry of `flow.callbacks`. Checkpoints hold its attributes."""
+    """A class of yours that `flow.callbacks` names. It needs no base class.
+
+    Checkpoints hold its attributes, so it goes on after a resume.
+    """
 
     def on_test(self, test: FinishedTest) -> None:
         """Called after each test, in the run's own process."""

@@ -9,12 +9,18 @@ from runner.core.stored import stored
 @stored("clock", steps="steps", episodes="episodes", updates="updates", budget="budget")
 @dataclass(frozen=True, slots=True)
 class Clock:
-    """How far a run has come."""
+    """A run's progress.
 
-    steps: int = 0  # ticks of one game copy, summed over the copies
+    - `steps`: environment steps so far. A step is one tick of one environment copy.
+    - `episodes`: finished episodes so far.
+    - `updates`: the updates of the team that is given this clock.
+    - `budget`: the fraction of the budget that is spent, from 0 to 1.
+    """
+
+    steps: int = 0
     episodes: int = 0
-    updates: int = 0  # of the team that is given this clock
-    budget: float = 0.0  # the fraction of the budget that is spent, from 0 to 1
+    updates: int = 0
+    budget: float = 0.0
 
 
 END_OF_TRAINING = Clock(2**62, 2**62, 2**62, budget=1.0)  # at which every schedule has ended
@@ -22,9 +28,10 @@ END_OF_TRAINING = Clock(2**62, 2**62, 2**62, budget=1.0)  # at which every sched
 
 @stored("trigger", after="after", every="every", passed="passed")
 class Trigger:
-    """Fires when a growing count reaches `after`, `after + every`, `after + 2 * every`, ...
+    """A timer for periodic work, which follows a growing count such as `clock.steps`.
 
-    A count that jumps over several of these marks fires it once. With `every=0` it never fires.
+    It fires at the marks `after`, `after + every`, `after + 2 * every`, ... With `every=0` it never
+    fires.
     """
 
     def __init__(self, after: float, every: float) -> None:
@@ -33,16 +40,19 @@ class Trigger:
         self.passed = 0  # how many marks the count has reached
 
     def due(self, count: float) -> bool:
-        """Whether it fires at this count. It fires only once for a mark."""
+        """Whether `count` has reached a new mark. A jump over several marks fires it once."""
         return self.times(count) > 0
 
     @property
     def next(self) -> float:
-        """The count at which it will fire."""
+        """The count at which it will fire next; infinity if it never will."""
         return self.after + self.passed * self.every if self.every else math.inf
 
     def times(self, count: float) -> int:
-        """How many marks were passed since the last call. The first time, it is one at most."""
+        """Like `due`, but the number of new marks that `count` has reached.
+
+        The first time that it fires, this is 1, so that a late start earns no backlog.
+        """
         if not self.every:
             return 0
         # The tolerance keeps 0.3 / 0.1 from counting as less than 3.

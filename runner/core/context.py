@@ -23,25 +23,37 @@ class Role(NamedTuple):
 
 @dataclass
 class Context:
-    """A team's agents and settings. Its class gets one if it has a parameter `context`."""
+    """A team's place in the run. A team's constructor gets one if it has a parameter `context`.
+
+    - `name`: the team's name, such as `"red"`.
+    - `spec`: the `Spec` of this team's agents alone.
+    - `copies`: E, the number of environment copies.
+    - `rng`: the team's own random generator, which is seeded, and stored in checkpoints.
+    - `device`: `"cpu"` or `"cuda"`.
+    - `learn`, `explore`: whether the team should learn, and whether it should explore.
+    - `test_mode`: how it should act when it does not explore: `"greedy"` or `"sample"`.
+    - `index`: its place among the game's teams, from 0.
+    - `others`: the specs of the other teams, by name.
+    - `clock`: the run's progress, which is kept up to date.
+    """
 
     name: str
-    spec: Spec  # of this team's agents alone
+    spec: Spec
     copies: int
-    rng: np.random.Generator  # the team's own generator; use it for all randomness
+    rng: np.random.Generator
     device: str = "cpu"
     learn: bool = False
     explore: bool = False
     test_mode: TestMode = "greedy"
-    index: int = 0  # of the team, in the order of the game
-    others: Mapping[str, Spec] = field(default_factory=dict)  # the other teams, by name
-    clock: Clock = field(default_factory=Clock)  # kept up to date
+    index: int = 0
+    others: Mapping[str, Spec] = field(default_factory=dict)
+    clock: Clock = field(default_factory=Clock)
     role: Role = field(default_factory=Role, init=False, repr=False)
     logged: list[tuple[str, float]] = field(default_factory=list, init=False, repr=False)
 
     @property
     def mode(self) -> Mode:
-        """How the team should act."""
+        """How the team should act: `"explore"` if it explores, and otherwise its `test_mode`."""
         return "explore" if self.explore else self.test_mode
 
     def log(self, name: str, value: float) -> None:

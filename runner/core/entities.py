@@ -14,31 +14,35 @@ from runner.core.trees import Array
 
 @dataclass(frozen=True, kw_only=True)
 class Entities:
-    """`count` slots of `size` numbers each, one after the other from the index `start` of a Box.
+    """Declares that some numbers of a flat observation are a set of entities, such as the enemies.
 
-    If an entity's numbers lie in several such blocks, as with all positions and then all
-    velocities, `start` and `size` have an entry for each block.
-
-    A slot holds an entity if its number at the index `present` is above 0; or with "nonzero", if
-    any of its numbers is not 0; or with "all", always.
+    - `start`: the index in the flattened Box at which the first slot begins.
+    - `count`: the number of slots, which follow each other.
+    - `size`: the numbers in each slot. If an entity's numbers lie in several blocks, as with all
+      positions and then all velocities, `start` and `size` have an entry for each block.
+    - `present`: when a slot holds an entity. An index: if its number there is above 0. `"nonzero"`:
+      if any of its numbers is not 0. `"all"`: always.
+    - `part`: in a nested space, the keys that lead to the Box, as in `"radar.near"`.
+    - `numbered`: whether a network also sees each entity's slot, as it must if actions name slots.
+    - `entities`: the sets that lie within each entity's numbers, by name.
     """
 
     start: int | tuple[int, ...] = 0
     count: int
     size: int | tuple[int, ...]
     present: int | Literal["nonzero", "all"] = "nonzero"
-    part: str = ""  # the Box, if the space is nested: its keys, as in `radar.near`
-    numbered: bool = False  # whether an entity also shows its slot, as when actions name slots
-    entities: Mapping[str, "Entities"] = field(default_factory=dict)  # within each entity's numbers
+    part: str = ""
+    numbered: bool = False
+    entities: Mapping[str, "Entities"] = field(default_factory=dict)
 
     @property
     def blocks(self) -> list[tuple[int, int]]:
-        """The start and the size of each."""
+        """The `(start, size)` of each block."""
         starts, sizes = np.ravel(self.start).tolist(), np.ravel(self.size).tolist()
         return list(zip(starts, sizes, strict=True))
 
     def indices(self) -> Array:
-        """`[count, numbers]`: where each slot's numbers lie in the flattened Box."""
+        """The indices `[count, total size]` of each slot's numbers in the flattened Box."""
         blocks = [
             start + np.arange(self.count * size).reshape(self.count, size)
             for start, size in self.blocks

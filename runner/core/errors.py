@@ -27,7 +27,7 @@ class RunnerError(Exception):
 
 
 class RunError(RunnerError):
-    """A team or a game broke the rules during the run."""
+    """A run has failed, as when a team or a game breaks the rules. `marl-run` exits with 1."""
 
 
 class WriteError(RunError, OSError):
@@ -57,7 +57,10 @@ class ExitError(RunError):
 
 
 class InputError(RunnerError):
-    """The user's input is wrong. The message names the key, the value and the fix."""
+    """The input is wrong. The message names the key, the value and the fix.
+
+    `marl-run` prints it without a traceback, and exits with 2. Your own classes may raise it too.
+    """
 
     status = 2
 
@@ -112,7 +115,7 @@ def inside(name: str) -> Iterator[None]:
 
 
 class TargetMissedError(RunnerError):
-    """The run finished without reaching a target that it was required to reach."""
+    """A run with `flow.require_target` has not reached `flow.target`. `marl-run` exits with 3."""
 
     status = 3
 

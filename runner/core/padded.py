@@ -19,7 +19,7 @@ class Padded(spaces.Dict):
     original: spaces.Space[Any] | None = None  # the outside game's own space, if it is made of one
 
     def seed(self, seed: Any = None) -> Any:
-        """Seed the original too, since the game may sample from it."""
+        """Seed this space, and the outside game's own, from which that game may sample."""
         if self.original is not None and isinstance(seed, int):
             self.original.seed(seed)
         return super().seed(seed)
@@ -30,12 +30,12 @@ class Padded(spaces.Dict):
 
 
 class PaddedSequence(Padded):
-    """Up to N = `size` members of `item_space`.
+    """The space of up to N = `size` members of `item_space`. A value is a dict of:
 
     - `items[N, ...]`: the members. If they are a Dict or a Tuple, so is this, of such arrays.
     - `present[N]`: booleans that are true for the real items. There may be none.
 
-    `stack` is that of the `Sequence`. It says only how an outside game gives the items.
+    `stack` is as in Gymnasium's `Sequence`. It says only how an outside game gives the items.
     """
 
     def __init__(self, item_space: spaces.Space[Any], size: int, *, stack: bool = False) -> None:
@@ -49,7 +49,9 @@ class PaddedSequence(Padded):
 
 
 class PaddedGraph(Padded):
-    """A directed graph of up to N = `max_nodes` nodes and M = `max_edges` edges.
+    """The space of directed graphs of up to N = `max_nodes` nodes and M = `max_edges` edges.
+
+    A value is a dict of:
 
     - `nodes[N, ...]`: members of `node_space`, nested as it is.
     - `node_present[N]`: booleans that are true for the real nodes. There may be none.

@@ -15,55 +15,75 @@ from runner.core.trees import Array, Tree, as_index, tree_map
 
 @dataclass(frozen=True)
 class Group:
-    """Agents with equal spaces. `columns` are their indices among all agents of the `Spec`."""
+    """The agents of a `Spec` that have equal spaces, and whose values therefore share arrays.
+
+    - `agents`: their ids.
+    - `columns`: their indices among all agents of the `Spec`, as in `view.acts[:, group.columns]`.
+    - `observation_space`, `action_space`: the Gymnasium spaces of each of them.
+    - `logarithmic_actions`: whether `actions` scales a wide Box logarithmically near 0.
+    - `entities`: the `Entities` of their observations, by name. Empty unless all declare the same.
+    """
 
     agents: tuple[Hashable, ...]
     columns: list[int]
     observation_space: Space
     action_space: Space
-    logarithmic_actions: bool = False  # see `ActionCodec`
-    entities: Declared = field(default_factory=dict)  # empty unless all its agents declare the same
+    logarithmic_actions: bool = False
+    entities: Declared = field(default_factory=dict)
 
     @cached_property
     def index(self) -> slice | Array:
-        """`array[:, index]` has the values of `array[:, columns]`, but may not be a copy."""
+        """`columns` as a faster index. `array[:, index]` may be a view, and not a copy."""
         return as_index(self.columns)
 
     @cached_property
     def observations(self) -> Layout:
+        """The observation space's layout, whose `flatten(obs)` lists the arrays of a nested value."""
         return Layout(self.observation_space)
 
     @cached_property
     def actions(self) -> ActionCodec:
+        """Converts between the action space and flat arrays, and makes its masks and samples."""
         return ActionCodec(self.action_space, self.logarithmic_actions)
 
 
 @dataclass(frozen=True)
 class Spec:
-    """The agents of a game, or of one team in it, with their spaces.
+    """The agents of a game, or of one team in it, with their Gymnasium spaces.
 
-    Observations, masks and actions depend on the spaces, so they come by group: bare if there
-    is one group, else as a list with an entry for each.
+    - `observation_spaces`, `action_spaces`: by agent id, in the game's order.
+    - `state_space`: the space of the global state, if the game has one.
+    - `masked`: whether an action can ever be illegal.
+    - `turn_based`: whether agents take turns.
+    - `endless`: whether only `env.max_steps` may end an episode.
+    - `symmetric`: false if teams of equal spaces have different roles, and their observations do
+      not say which. Self-play then gives each a policy of its own.
+    - `teams`: the agents of each team for `env.teams=auto`, if they do not follow from the ids.
+    - `infos`: the infos that are logged as if `flow.infos` named them.
+    - `script`: how `team=scripted` plays: a function of a team's view and a generator, which
+      returns actions.
+    - `script_levels`: further such functions, by the names that `team.level` takes.
+    - `entities`: for `team.encoder`, the `Entities` in flat observations, by agent and then by
+      name.
+    - `state_entities`: those in the global state, by name.
+
+    Observations, masks and actions come **by group** of agents with equal spaces: as they are if
+    there is one group, and otherwise as a list with an entry for each of `groups`.
     """
 
-    observation_spaces: Mapping[Any, Space]  # by agent, in the game's order
+    observation_spaces: Mapping[Any, Space]
     action_spaces: Mapping[Any, Space]
     state_space: Space | None = field(default=None, kw_only=True)
-    masked: bool = field(default=False, kw_only=True)  # whether an action can ever be illegal
+    masked: bool = field(default=False, kw_only=True)
     turn_based: bool = field(default=False, kw_only=True)
-    endless: bool = field(default=False, kw_only=True)  # whether only env.max_steps may end it
-    # False if teams of equal spaces have different roles, and their observations do not say which.
+    endless: bool = field(default=False, kw_only=True)
     symmetric: bool = field(default=True, kw_only=True)
-    # The teams of env.teams=auto, if they do not follow from the agents' ids.
     teams: Mapping[str, Sequence[Hashable]] | None = field(default=None, kw_only=True)
-    infos: Sequence[str] = field(default=(), kw_only=True)  # logged as if in flow.infos
-    # How team=scripted plays: a function of a team's view and a generator, which gives actions.
+    infos: Sequence[str] = field(default=(), kw_only=True)
     script: Callable[..., Tree] | None = field(default=None, kw_only=True)
-    # Further such functions, by the names that team.level takes.
     script_levels: Mapping[str, Callable[..., Tree]] = field(default_factory=dict, kw_only=True)
-    # For team.encoder: the sets of entities in flat observations, by agent and then by name.
     entities: Mapping[Any, Declared] = field(default_factory=dict, kw_only=True)
-    state_entities: Declared = field(default_factory=dict, kw_only=True)  # by name
+    state_entities: Declared = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
         for agent, space in self.action_spaces.items():
@@ -96,7 +116,7 @@ class Spec:
 
     @classmethod
     def rebuild(cls, agents: Sequence[str], groups: list[dict[str, Any]], masked: bool) -> "Spec":
-        """The inverse of `describe`."""
+        """The spec of these `agents`, in that order, from the `groups` that `describe` gave."""
         group_of = {agent: group for group in groups for agent in group["agents"]}
         observation_spaces = {
             agent: rebuild(group_of[agent]["observation_space"]) for agent in agents
@@ -106,6 +126,7 @@ class Spec:
 
     @cached_property
     def agents(self) -> tuple[Hashable, ...]:
+        """The agents' ids, in the order of the axis A."""
         return tuple(self.observation_spaces)
 
     @cached_property
@@ -144,12 +165,12 @@ class Spec:
 
     @property
     def observation_space(self) -> Space:
-        """The observation space of every agent, if they are one group."""
+        """The observation space of every agent. Raises `ValueError` if there are several groups."""
         return self._only_group().observation_space
 
     @property
     def action_space(self) -> Space:
-        """The action space of every agent, if they are one group."""
+        """The action space of every agent. Raises `ValueError` if there are several groups."""
         return self._only_group().action_space
 
     def split(self, by_group: Tree) -> Sequence[Tree]:
@@ -157,11 +178,13 @@ class Spec:
         return [by_group] if len(self.groups) == 1 else by_group
 
     def join(self, parts: Sequence[Tree]) -> Tree:
-        """The inverse of `split`."""
+        """The inverse of `split`: the only group's entry, or else a list of all."""
         return parts[0] if len(self.groups) == 1 else list(parts)
 
     def flat_actions(self, actions: Tree) -> dict[Hashable, list[Any]]:
-        """For each agent, the leaves of its group's actions."""
+        """For each agent, the list of arrays `[E, agents of its group, ...]` in its group's
+        actions.
+        """
         return {
             agent: group.actions.flatten(group_actions)
             for group, group_actions in zip(self.groups, self.split(actions), strict=True)
@@ -169,7 +192,7 @@ class Spec:
         }
 
     def describe(self) -> list[dict[str, Any]]:
-        """The groups as JSON."""
+        """Each group's agents, spaces and entities, as data that JSON can hold."""
         descriptions = []
         for group in self.groups:
             description: dict[str, Any] = {

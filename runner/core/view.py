@@ -20,19 +20,28 @@ from runner.core.trees import Array, Tree
 )
 @dataclass(slots=True)  # not frozen, which would make it four times as slow to build
 class View:
-    """What agents see before they act. A game shows all agents; a team gets only its own.
+    """What A agents see in E environment copies before they act.
 
-    `obs` and `legal` come by group (see `Spec`). The observation of an agent that does not act
-    may be out of date.
+    A game gives the view of all agents, and a team gets that of its own.
+
+    - `obs[E, A, ...]`: by group (see `Spec`), and nested like the observation space. It may be out
+      of date for an agent that does not act.
+    - `acts[E, A]`: whose action counts on this tick.
+    - `alive[E, A]`: who is in the game, whether or not it is their turn.
+    - `legal[E, A, choices]`: the action masks, by group, and nested like the action space, with
+      `None` for a Box. A game without illegal actions leaves it out.
+    - `state[E, ...]`: the global state, or `None`.
+    - `first[E]`: whether an episode begins. A game leaves it out.
+    - `test`: whether this is a test (an evaluation). A game leaves it out.
     """
 
-    obs: Tree  # [E, A, ...], nested like the observation space
-    acts: Array  # [E, A]: whose action counts on this tick
-    alive: Array  # [E, A]: who is in the game, whether or not it is their turn
-    legal: Tree = None  # [E, A, choices], nested like the action space; a game may leave it out
-    state: Tree = None  # [E, ...]: the global state, where the game has one
-    first: Array = None  # type: ignore[assignment]  # [E]: an episode begins
-    test: bool = False  # whether this is a test; like `first`, it is set by the platform
+    obs: Tree
+    acts: Array
+    alive: Array
+    legal: Tree = None
+    state: Tree = None
+    first: Array = None  # type: ignore[assignment]
+    test: bool = False
 
 
 @stored(
@@ -48,28 +57,41 @@ class View:
 )
 @dataclass(slots=True)
 class Outcome:
-    """The result of one tick: rewards, terminations, truncations and the next view.
+    """The result of one tick, for A agents in E environment copies.
 
-    `view` is what follows, before any reset, so it holds the final observation of a finished
-    copy. Its `acts` and `alive` say who would have continued had there been no truncation.
+    - `view`: the next `View`, before any reset, so it holds a finished copy's final observation.
+      Its `acts` and `alive` say who would have continued had there been no truncation.
+    - `reward[E, A]`: each agent's reward, whether or not it acted.
+    - `terminated[E, A]`: no more reward will come to this agent.
+    - `truncated[E, A]`: the agent's episode was stopped from outside, as by a time limit.
+    - `done[E]`: the episode is over for all teams.
+    - `info`: arrays `[E, A]` by name, with NaN where there is no value.
+    - `others`: the `Move` of each team that this one `watches`, by name. A game leaves it out.
+    - `waiting[E]`: only with `env=external`. No step was played, as the simulator has not reported
+      one. Nobody is to act there, and there is no reward. A copy that is also `done` has been
+      abandoned.
     """
 
     view: View
-    reward: Array  # [E, A]
-    terminated: Array  # [E, A]: no more reward will come to this agent
-    truncated: Array  # [E, A]: the agent's episode was stopped from outside
-    done: Array  # [E]: the episode is over for all teams
-    info: Mapping[str, Array] = field(default_factory=dict)  # [E, A] each; NaN where not given
-    others: Mapping[str, "Move"] = field(default_factory=dict)  # of the teams that this one watches
-    # [E], with env=external: no step was played, as the simulator has not reported one. Nobody is
-    # to act there, and there is no reward. A copy that is also `done` has been abandoned.
+    reward: Array
+    terminated: Array
+    truncated: Array
+    done: Array
+    info: Mapping[str, Array] = field(default_factory=dict)
+    others: Mapping[str, "Move"] = field(default_factory=dict)
     waiting: Array | None = None
 
 
 @stored("move", view="view", actions="actions", outcome="outcome")
 class Move(NamedTuple):
-    """One team's view, actions and outcome on one tick."""
+    """One team's part in one tick.
+
+    - `view`: what it saw.
+    - `actions[E, A, ...]`: what it did, by group. They are nearest to zero where `view.acts` is not
+      set.
+    - `outcome`: what followed.
+    """
 
     view: View
-    actions: Tree  # blank where `view.acts` is not set
+    actions: Tree
     outcome: Outcome

@@ -10,7 +10,13 @@ from runner.core.view import Outcome
 
 @stored("ledger", is_open="is_open", reward="reward", weight="weight", held="held")
 class Ledger:
-    """Keeps the open decision of each of L lanes. A lane is one agent in one copy.
+    """Turns ticks into `Decisions`: transitions from one action of an agent to its next.
+
+    Call `open` in a team's `act`, and `close` in its `observe`.
+
+    - `lanes`: L = E * A. A lane is one agent in one copy, and has the number `copy * A + agent`.
+    - `per_tick`: whether gamma, g below, applies once per tick, and not once per decision.
+    - `rewards`: if given, a lane gets a vector of that many rewards on each tick, not one.
 
     A decision opens when its lane acts, collects the rewards that follow, and closes when:
 
@@ -32,7 +38,6 @@ class Ledger:
     """
 
     def __init__(self, lanes: int, per_tick: bool = False, rewards: int | None = None) -> None:
-        """With `rewards`, a lane gets a vector of that many rewards on each tick, not one."""
         self.per_tick = per_tick
         self.lanes = np.arange(lanes)
         self.is_open = np.zeros(lanes, bool)
@@ -43,7 +48,7 @@ class Ledger:
     def record(
         self, acts: Array, seen: Tree, chosen: Tree, outcome: Outcome, after: Tree, gamma: float
     ) -> Decisions | None:
-        """`open`, and then `close` with `after` as its `seen`: a whole tick in one call."""
+        """`open(acts, seen, chosen)` and then `close(outcome, after, gamma)`, in one faster call."""
         everyone_continues = every(acts) and every(outcome.view.acts)
         if not everyone_continues or some(outcome.terminated) or some(outcome.truncated):
             self.open(acts, seen, chosen)
@@ -58,7 +63,11 @@ class Ledger:
         return Decisions(self.lanes, seen, chosen, reward, discount, ends, after)
 
     def open(self, acts: Array, seen: Tree, chosen: Tree) -> None:
-        """Open a decision where `acts`, `[E, A]` or `[L]`, is set. The trees are `[L, ...]`."""
+        """Open a decision in each lane where `acts`, `[E, A]` or `[L]`, is set.
+
+        `seen` is the observation and `chosen` the action. Each is an array `[L, ...]`, or a tuple
+        or a dict of such arrays.
+        """
         acts = acts.ravel()
         if every(acts):
             self.held = seen, chosen
@@ -72,9 +81,11 @@ class Ledger:
         self.weight[acts] = 1
 
     def close(self, outcome: Outcome, seen: Tree, gamma: float) -> Decisions | None:
-        """Add a tick's rewards, and return the decisions that it closes. Call it after every tick.
+        """Add a tick's rewards, and return the decisions that it closes, or `None` if there are
+        none.
 
-        `seen[L, ...]` is made from `outcome.view` in the same way as for `open`.
+        Call it after every tick. `seen[L, ...]` is made from `outcome.view` in the same way as for
+        `open`, and `gamma` is the discount factor.
         """
         acts_next = outcome.view.acts.ravel()
         tick_reward = outcome.reward.reshape(self.reward.shape)

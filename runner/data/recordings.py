@@ -33,13 +33,18 @@ OUTCOME_COLUMNS = {"reward": float, "terminated": bool, "truncated": bool}  # wi
     truncated="truncated",
 )
 class Episode(NamedTuple):
-    """One team's part in an episode of T steps. The first axis is time, not the copy."""
+    """One team's part in a recorded episode of T steps. The first axis is time, not the copy.
 
-    view: View  # [T + 1, A, ...]
-    actions: Tree  # [T, A, ...]
-    reward: Array  # [T, A]
-    terminated: Array  # [T, A]
-    truncated: Array  # [T, A]
+    - `view`: a `View` of arrays `[T + 1, A, ...]`, whose last row has the final observation.
+    - `actions[T, A, ...]`: by group. They count only where `view.acts` is set.
+    - `reward[T, A]`, `terminated[T, A]`, `truncated[T, A]`: as in each step's `Outcome`.
+    """
+
+    view: View
+    actions: Tree
+    reward: Array
+    terminated: Array
+    truncated: Array
 
 
 def columns(spec: Spec, view: View, move: Move | None = None) -> dict[str, Array]:
