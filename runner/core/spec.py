@@ -124,6 +124,13 @@ class Spec:
         action_spaces = {agent: rebuild(group_of[agent]["action_space"]) for agent in agents}
         return cls(observation_spaces, action_spaces, masked=masked)
 
+    def with_entities_of(self, groups: list[dict[str, Any]]) -> "Spec":
+        """A copy with the entities of `groups`, which `describe` gave for the same spaces."""
+        entities: dict[Any, Declared] = {}
+        for group, described in zip(self.groups, groups, strict=True):
+            entities |= dict.fromkeys(group.agents, rebuild_entities(described.get("entities", {})))
+        return replace(self, entities=entities)
+
     @cached_property
     def agents(self) -> tuple[Hashable, ...]:
         """The agents' ids, in the order of the axis A."""
@@ -209,14 +216,6 @@ class Spec:
         if len(self.groups) > 1:
             raise ValueError("These agents have different spaces: look at each of spec.groups.")
         return self.groups[0]
-
-
-def with_entities_of(spec: Spec, groups: list[dict[str, Any]]) -> Spec:
-    """`spec` with the entities of `groups`, which are as `Spec.describe` gives them."""
-    entities: dict[Any, Declared] = {}
-    for group, described in zip(spec.groups, groups, strict=True):
-        entities |= dict.fromkeys(group.agents, rebuild_entities(described.get("entities", {})))
-    return replace(spec, entities=entities)
 
 
 def describe_state(spec: Spec) -> dict[str, Any]:

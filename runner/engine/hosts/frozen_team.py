@@ -6,7 +6,6 @@ from typing import Any
 
 from runner.core.clock import Clock
 from runner.core.protocols import Event
-from runner.core.spec import with_entities_of
 from runner.core.trees import Tree
 from runner.engine.hosts.inline import InlineHost
 from runner.engine.hosts.protocol import Traits
@@ -42,7 +41,7 @@ class FrozenTeam:
         if policy.weights and not policy.is_for(self.spec):
             is_mixture = policy.algorithm == MIXTURE
             return mixture_for(policy, self.spec.describe()) if is_mixture else policy
-        spec = with_entities_of(self.spec, policy.groups) if policy.weights else self.spec
+        spec = self.spec.with_entities_of(policy.groups) if policy.weights else self.spec
         return replace(policy, groups=spec.describe())
 
     def test_copy(self, copies: int) -> InlineHost:
