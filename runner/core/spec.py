@@ -38,12 +38,12 @@ class Group:
 
     @cached_property
     def observations(self) -> Layout:
-        """The observation space's layout, whose `flatten(obs)` lists the arrays of a nested value."""
+        """The observation space's layout, whose `flatten(obs)` lists a nested value's arrays."""
         return Layout(self.observation_space)
 
     @cached_property
     def actions(self) -> ActionCodec:
-        """Converts between the action space and flat arrays, and makes its masks and samples."""
+        """Converts between the action space and flat arrays, and makes masks and samples."""
         return ActionCodec(self.action_space, self.logarithmic_actions)
 
 

@@ -48,7 +48,7 @@ class Ledger:
     def record(
         self, acts: Array, seen: Tree, chosen: Tree, outcome: Outcome, after: Tree, gamma: float
     ) -> Decisions | None:
-        """`open(acts, seen, chosen)` and then `close(outcome, after, gamma)`, in one faster call."""
+        """`open(acts, seen, chosen)` and then `close(outcome, after, gamma)`, but faster."""
         everyone_continues = every(acts) and every(outcome.view.acts)
         if not everyone_continues or some(outcome.terminated) or some(outcome.truncated):
             self.open(acts, seen, chosen)
