@@ -20,8 +20,7 @@ EXPLORING = "a team that explores: explore=true, in a flow that trains"
 
 @dataclass(frozen=True)
 class Need:
-    """Declares that some keys have an effect only under a condition, so that a run can warn of
-    them.
+    """Declares that some keys have an effect only under a condition. A run warns if it is unmet.
 
     A dataclass of parameters lists its needs in the class attribute `NEEDS`.
 

@@ -30,8 +30,8 @@ END_OF_TRAINING = Clock(2**62, 2**62, 2**62, budget=1.0)  # at which every sched
 class Trigger:
     """A timer for periodic work, which follows a growing count such as `clock.steps`.
 
-    It fires at the marks `after`, `after + every`, `after + 2 * every`, ... With `every=0` it never
-    fires.
+    It fires at the marks `after`, `after + every`, `after + 2 * every`, and so on. With `every=0`
+    it never fires.
     """
 
     def __init__(self, after: float, every: float) -> None:

@@ -31,9 +31,7 @@ class Game(Protocol):
     spec: Spec
 
     def reset(self, rows: Array) -> View:
-        """Begin a new episode where the boolean `rows[E]` is set, and return the view of all
-        copies.
-        """
+        """Begin an episode where the boolean `rows[E]` is set, and return all copies' view."""
 
     def step(self, actions: Tree, rows: Array) -> Outcome:
         """Play one tick with `actions[E, A, ...]`, by group, and return its `Outcome`.
@@ -46,7 +44,9 @@ class Game(Protocol):
 class Team(Protocol):
     """The algorithm that plays a team's agents. It needs no base class, and no method but `act`.
 
-    Its constructor may take a `context`. Its other parameters are config keys. It may also have:
+    Its constructor may take a `context`, and its other parameters are config keys.
+
+    A team may also have:
 
     - `observe(outcome)`, called after every tick, whether or not the team acted.
     - `learn(clock)`, called whenever the flow lets it learn. It returns the metrics of the update

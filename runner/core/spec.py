@@ -189,9 +189,7 @@ class Spec:
         return parts[0] if len(self.groups) == 1 else list(parts)
 
     def flat_actions(self, actions: Tree) -> dict[Hashable, list[Any]]:
-        """For each agent, the list of arrays `[E, agents of its group, ...]` in its group's
-        actions.
-        """
+        """For each agent, the arrays `[E, group size, ...]` of its group's actions, as a list."""
         return {
             agent: group.actions.flatten(group_actions)
             for group, group_actions in zip(self.groups, self.split(actions), strict=True)

@@ -81,8 +81,7 @@ class Ledger:
         self.weight[acts] = 1
 
     def close(self, outcome: Outcome, seen: Tree, gamma: float) -> Decisions | None:
-        """Add a tick's rewards, and return the decisions that it closes, or `None` if there are
-        none.
+        """Add a tick's rewards, and return the decisions that it closes, or else `None`.
 
         Call it after every tick. `seen[L, ...]` is made from `outcome.view` in the same way as for
         `open`, and `gamma` is the discount factor.
