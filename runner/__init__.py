@@ -111,9 +111,9 @@ def load_policy(
 
     The policy's `act(observations, infos=None)` takes and returns dicts by agent. Call its
     `reset()` at the start of each episode. It also has `new_episode`, `probabilities`, `q_values`
-    and `values`.
+    and `values`. A `team` or a `pick` that has no effect, as beside a policy file, gets a warning.
     """
-    from runner.storage.standalone import StandalonePolicy  # deferred, to keep the import fast
+    from runner.inference.standalone import StandalonePolicy  # deferred, to keep the import fast
 
     return StandalonePolicy(path, team, pick, seed, strict)
 

@@ -59,7 +59,7 @@ def add_policy_flags(flags: argparse.ArgumentParser) -> None:
 
 def find_named_policy(arguments: argparse.Namespace) -> "StoredPolicy":
     """The policy that the flags of `add_policy_flags` name."""
-    from runner.storage.standalone import find_teams_policy  # only now, to keep --help quick
+    from runner.inference.standalone import find_teams_policy  # only now, to keep --help quick
 
     policy = find_teams_policy(arguments.run, arguments.team, arguments.pick, "RUN", "--team")
     team = policy.origin.get("team")

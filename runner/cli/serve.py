@@ -107,11 +107,11 @@ def build_server(
         refuse_missing_extra(error, "marl-serve")
         raise
     with without_garbage_collection():
+        from runner.inference.standalone import StandalonePolicy
         from runner.parallel.torch_setup import ProcessSettings, set_up
         from runner.serving.episodes import Episodes
         from runner.serving.policy_player import PolicyPlayer
         from runner.serving.reports import ReportReader
-        from runner.storage.standalone import StandalonePolicy
 
     add_cwd_to_import_path()
     set_up(ProcessSettings())

@@ -42,7 +42,7 @@ from runner.parallel.watchdog import patience
 from runner.populations.exploitability import BestResponseValues, Exploitability
 from runner.state.migrations import with_inherited_keys
 from runner.state.snapshot import Snapshot
-from runner.storage.policies import find_policy
+from runner.storage.policies import find_policy, ignores_pick
 from runner.storage.recorder import Recorder
 from runner.storage.run_folder import RunFolder
 
@@ -111,7 +111,7 @@ class Setup:
         for name, keys in changes.items():
             is_replaced = name != "env" and "algorithm" in keys
             config[name] = changed({} if is_replaced else config.get(name) or {}, keys)
-        variant = object.__new__(Setup)
+        variant = object.__new__(Setup)  # `copy.copy` would go through `__getstate__`
         vars(variant).update(vars(self))
         team_specs = variant._read_game(config)
         if list(team_specs) != list(self.recipes):
@@ -141,6 +141,9 @@ class Setup:
         if options.load is not None:
             path = str(self.resumed.loaded(copy_name)) if self.resumed else options.load
             loaded = find_policy(path, name, options.pick, params.key_of("load")).snapshot
+            if not self.resumed and ignores_pick(path, options.pick):
+                setting = f"{params.key_of('pick')}={options.pick}"
+                log.warning("%s has no effect: %s is a policy file, not a run.", setting, path)
             self.loaded_policies[copy_name] = loaded
             params = with_loaded_scales(params, loaded)
         return Recipe(
@@ -297,10 +300,12 @@ class Setup:
         self, snapshots: Mapping[str, Snapshot | None]
     ) -> BestResponseValues | None:
         """Exact returns and best responses, if the game and these policies allow them."""
-        if any(recipe.partners for recipe in self.recipes.values()):
+        if self.exploitability is None:
             return None
+        if any(recipe.partners for recipe in self.recipes.values()):
+            return None  # it would evaluate a learner beside itself
         with GlobalGenerators(self.seed, "test"), patience():
-            return None if self.exploitability is None else self.exploitability(snapshots)
+            return self.exploitability(snapshots)
 
     def recorder(self, copies: int) -> Recorder:
         return Recorder({name: recipe.spec for name, recipe in self.recipes.items()}, copies)

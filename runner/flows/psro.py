@@ -22,9 +22,9 @@ from runner.core.errors import InputError, ParamError, RunError
 from runner.core.stored import stored
 from runner.core.trees import Array
 from runner.engine.hosts.recipe import Recipe
-from runner.engine.league import League, LeagueParams
-from runner.engine.league_games import LeagueGames
-from runner.engine.players import SCRIPTED
+from runner.engine.pools.league import League, LeagueParams
+from runner.engine.pools.league_games import LeagueGames
+from runner.engine.pools.players import SCRIPTED
 from runner.engine.run import Run
 from runner.engine.setup import Setup
 from runner.parallel import watchdog
@@ -157,9 +157,17 @@ class PSRO(League[PSROParams]):
             self._update_meta_strategies(run)
             self._test(run, 0)
         self._write_mixtures(run)
-        if self.ended and self._has_stalled():
-            run.terminal.say("It had stopped gaining. To continue, add flow.patience=null.")
         super().run(run)
+
+    def _how_to_continue(self, run: Run) -> str:
+        changes = []
+        if self._has_stalled():
+            changes.append("add flow.patience=null, as it had stopped gaining")
+        if self.rounds >= self.params.rounds:
+            changes.append("raise flow.rounds")
+        if changes:
+            return f"To continue, {', and '.join(changes)}."
+        return super()._how_to_continue(run)
 
     def conclude(self) -> float | None:
         if self.training_teams:
@@ -228,6 +236,7 @@ class PSRO(League[PSROParams]):
             until = min(params.oracle_steps, next_check, games.clock.steps + steps_left_each)
             state = games.capture(replays=True)
             calls.append(("train", params, games.learner.recipe, self.pools, state, until))
+        assert self.matches.match_workers is not None
         results = self.matches.match_workers.map(calls)
         for games, (state, episode_metrics, experience) in zip(league_games, results, strict=True):
             before = games.clock
