@@ -39,7 +39,8 @@ def print_result(result: dict[str, Any]) -> None:
     print_table_header([", ".join(result["row_agents"]), *(f"With {n}" for n in result["players"])])
     for player, returns in zip(result["players"], result["returns"], strict=True):
         print_table_row([player, *(f"{value:.1f}" for value in returns)])
-    print(f"\nOwn partner {result['own']:.1f}, strangers {result['strange']:.1f}.")
+    self_play, cross_play = result["self_play_return"], result["cross_play_return"]
+    print(f"\nSelf-play {self_play:.1f}, cross-play {cross_play:.1f}.")
     interval = ""
     if result["interval"]:
         low, high = result["interval"]

@@ -112,7 +112,7 @@ class CrossPlay(MatchFlow):
             name = self.pool.name(index)
             twin = names_by_hash.setdefault(member.sha256(), name)
             if member.weights and twin != name:
-                log.warning("%s has the weights of %s, so the two are no strangers.", name, twin)
+                log.warning("%s has the weights of %s, so the two are no independent runs.", name, twin)
 
     def run(self, run: Run) -> None:
         self._introduce(run)
@@ -151,8 +151,8 @@ class CrossPlay(MatchFlow):
             "row_agents": self._agents(of_row=True),
             "players": list(pairs.players),
             "returns": pairs.returns().tolist(),
-            "own": gap.self_play,
-            "strange": gap.cross_play,
+            "self_play_return": gap.self_play,
+            "cross_play_return": gap.cross_play,
             "gap": gap.gap,
             "interval": gap.interval,
             "method": "95%, by the jackknife over players, with Student's t",
@@ -167,7 +167,7 @@ class CrossPlay(MatchFlow):
             interval = f"95% interval {low} to {high}"
             method = f", by the jackknife over {len(self.pool)} players"
         self_play, cross_play = format_number(gap.self_play), format_number(gap.cross_play)
-        means = f"own partner {self_play}, strangers {cross_play}"
+        means = f"self-play {self_play}, cross-play {cross_play}"
         pairs.write_csv(run.folder.path / "cross_play.csv", column_role="partner")
         pairs.draw(
             run.folder.path / "cross_play.png",

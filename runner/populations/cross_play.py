@@ -1,4 +1,4 @@
-"""The cross-play gap: how much more players get with their own partners than with strangers."""
+"""The cross-play gap: how much more players get with their own partners than with others."""
 
 import math
 from typing import NamedTuple

@@ -31,6 +31,7 @@ def test_constant_players_give_the_games_table():
     assert [float(row["return"]) for row in rows] == [3, 1, 0, 2, 5, 1, 3, 2, 7]
     assert (rows[1]["player"], rows[1]["partner"], rows[1]["margin"]) == ("c0", "c1", "0.0")
     summary = result.summary["cross_play"]
+    assert (summary["self_play_return"], summary["cross_play_return"]) == (5, 1.5)
     assert summary["gap"] == 3.5 and summary["interval"] == pytest.approx([-1.468, 8.468], abs=1e-3)
     assert "Cross-play gap: 3.50 (95% interval -1.47 to 8.47" in result.out
     assert (result.folder / "cross_play.png").read_bytes().startswith(b"\x89PNG")
