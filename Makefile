@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: run test test-more test-cluster check bench reproduce install
+.PHONY: run test test-more test-cluster check docs bench reproduce install
 
 run: $(READY)  ## train MAPPO chasers against a DQN prey
 	$(BIN)/marl-run env=tag team=mappo team@blue=dqn
@@ -21,6 +21,9 @@ check: $(READY)  ## lint, format, types and layers
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(READY)  ## the manual as a site, in build/docs; a broken link or anchor fails it
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
 
 bench: $(READY)  ## speed and memory; ARGS go to benchmarks/speed.py
 	$(BIN)/python benchmarks/speed.py $(ARGS)

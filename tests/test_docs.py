@@ -1,6 +1,7 @@
 """The examples and commands in the docs do what the docs say."""
 
 import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -84,6 +85,43 @@ def test_every_link_leads_somewhere(page):
         ], link
 
 
+def test_the_index_and_the_readme_list_every_page():
+    pages = {page.name for page in ROOT.glob("docs/*.md")} - {"index.md"}
+    index = (ROOT / "docs" / "index.md").read_text()
+    assert set(re.findall(r"^\| \[.+?\]\((\w+\.md)\)", index, re.M)) == pages
+    assert pages - set(re.findall(r"docs/(\w+\.md)", (ROOT / "README.md").read_text())) == set()
+
+
+def test_the_api_reference_is_up_to_date():
+    script = runpy.run_path(str(ROOT / "docs" / "write_api.py"))
+    for name in script["PAGES"]:
+        is_current = (ROOT / "docs" / name).read_text() == script["page"](name)
+        assert is_current, "Run python docs/write_api.py"
+
+
+def test_the_api_reference_has_every_public_name():
+    text = "".join(page.read_text() for page in ROOT.glob("docs/api*.md"))
+    entries = dict(re.findall(r"^### ([^\n]+)\n(.*?)(?=^##|^---)", text, re.M | re.S))
+
+    def declares(title, member):
+        """In a signature, a table or a list of shared members, or else in the entry of a base."""
+        entry = entries[title]
+        bases = re.findall(r"\[(.+?)\]", "".join(re.findall(r"^Subclass of .*", entry, re.M)))
+        code = "".join(re.findall(r"```python.*?```", entry, re.S))
+        lists = "".join(re.findall(r"^\| `\w+`|^It shares .*", entry, re.M))
+        if f"`{member}`" in lists or re.search(rf"\b{member}[(:]", code):
+            return True
+        return any(declares(base, member) for base in bases)
+
+    names = re.findall(r"^runner\.([^:\n]+)$", (ROOT / "tests/surface.txt").read_text(), re.M)
+    assert names
+    for name in names:
+        short = re.sub(r"^(algorithms|learn|nets)\.", "", name)
+        short = short.replace("load_policy()", "The loaded policy")
+        title, _, member = short.rpartition(".")
+        assert short in entries or declares(title, member), name
+
+
 def test_the_scripted_prey_escapes_more_often_than_a_random_one():
     line = "env=tag team=random flow=evaluate flow.envs=200 flow.test_episodes=200"
     coward = run(f"{line} team@blue=custom blue.algorithm=my_bots:Coward +blue.distance=0.5")
@@ -111,7 +149,7 @@ def test_the_guide_and_the_walker_reach_the_goal_of_the_maze():
 
 
 def test_the_compiled_game_on_the_games_page_is_sound():
-    page = (ROOT / "docs" / "games.md").read_text()
+    page = (ROOT / "docs" / "custom_games.md").read_text()
     Path("race.py").write_text(re.findall(r"```python\n(.*?)```", page, re.S)[0])
     runner.check_game("race.py:Race")
 
