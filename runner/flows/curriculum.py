@@ -16,9 +16,9 @@ from runner.core.errors import InputError
 from runner.core.seeds import stream
 from runner.core.stored import stored, stored_state_dict
 from runner.core.trees import count, flattened
+from runner.engine.evaluation.other_games import OtherGames
 from runner.engine.hosts.protocol import Host
 from runner.engine.hosts.recipe import Recipe
-from runner.engine.other_games import OtherGames
 from runner.engine.platform import Platform
 from runner.engine.run import Run
 from runner.engine.setup import Setup
@@ -165,9 +165,14 @@ class Curriculum(TrainingFlow[TrainTestParams]):
         game = setup.open_game(params.envs, self.rng, params.workers, params.timeout)
         extra_metrics = params.extra_metrics(setup.spec)
         self.platform = Platform(
-            game, params.envs, setup.options, self.teams, extra_metrics, timeout=params.timeout
+            game,
+            params.envs,
+            setup.options,
+            self.teams,
+            extra_metrics,
+            timeout=params.timeout,
+            aligned=params.align_episodes,
         )
-        self.platform.aligned = params.align_episodes
         self.platforms = [self.platform]
         # The run's target is not met in an easier game.
         self.objective.target = params.target if index == len(self.stages) - 1 else None
@@ -180,17 +185,25 @@ class Curriculum(TrainingFlow[TrainTestParams]):
     def _in_last_stage(self) -> bool:
         return self.position.index == len(self.stages) - 1
 
+    @property
+    def _is_complete(self) -> bool:
+        return self._in_last_stage and self.position.is_over
+
     def after_restore(self, run: Run) -> None:
-        if self._in_last_stage and self.position.is_over:
+        if self._is_complete:
             self.ended = True
-            log.warning(
-                "The last stage has ended by a limit of its own, so a larger budget has no effect. "
-                "To train on, start a new run with team.load=RUN."
-            )
             return
         super().after_restore(run)
         if self.params.horizon == "current":
             self.horizon = self._planned_budget
+
+    def _how_to_continue(self, run: Run) -> str:
+        if self._is_complete:
+            return (
+                "Its last stage has reached its own limit, so a larger budget has no effect. To "
+                "train on, start a new run with team.load=RUN."
+            )
+        return super()._how_to_continue(run)
 
     def _progress(self, run: Run) -> float:
         """Each stage may overrun its budget by a tick, so their sum must not end the run."""

@@ -1,7 +1,8 @@
 """The frozen players that a config lists: stored policies, scripted teams and users' classes."""
 
 import inspect
-from collections.abc import Container, Iterator, Mapping, Sequence
+import logging
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -12,14 +13,18 @@ from runner.config.ranges import MAX_MEMBERS
 from runner.core.errors import InputError, suggest
 from runner.engine.hosts.inline import InlineHost
 from runner.engine.hosts.recipe import Recipe
+from runner.engine.setup import Setup
 from runner.state.snapshot import Snapshot
-from runner.storage.policies import find_policy, policy_paths
+from runner.storage.policies import find_policy, ignores_pick, policy_paths
+from runner.storage.pools import Pool
 
 SCRIPTED = {
     "random": "runner.algorithms.scripted->Random",
     "scripted": "runner.algorithms.scripted->Scripted",
     "constant": "runner.algorithms.scripted->Constant",
 }
+
+log = logging.getLogger(__name__)
 
 
 class Player(NamedTuple):
@@ -38,7 +43,31 @@ class PlayerOptions:
     team: str | None = None  # the only team that it may play
 
 
-def find_players(entries: Sequence[Entry], recipes: Mapping[str, Recipe], key: str) -> list[Player]:
+def add_players(
+    setup: Setup, pools: Mapping[str, Pool], entries: Sequence[Entry], key: str
+) -> None:
+    """Add the players that the config lists under `key` to the pool of each team that they fit."""
+    recipes = {team: setup.recipes[team] for team in pools}
+    players = _find_players(entries, recipes, key)
+    setup.listed_transfers += _describe_transfers(players, recipes)
+    for name, seats in players:
+        # A pool that serves several seats gets each of the player's different policies once.
+        distinct = {(pools[team], policy.sha256()): policy for team, policy in seats.items()}
+        for (pool, _), policy in distinct.items():
+            pool.add(policy, name, source=policy.source)
+            setup.listed_policies.append(policy)
+
+
+def restore_players(setup: Setup, pools: Iterable[Pool]) -> None:
+    """As `add_players`, from a resumed run's own copies of them."""
+    for pool in pools:
+        pool.restore_listed()
+        setup.listed_policies += pool.members
+
+
+def _find_players(
+    entries: Sequence[Entry], recipes: Mapping[str, Recipe], key: str
+) -> list[Player]:
     """The players that the config lists under `key`.
 
     Each has a unique name, and has been built once to check that it can play.
@@ -52,7 +81,7 @@ def find_players(entries: Sequence[Entry], recipes: Mapping[str, Recipe], key: s
     return list(players.values())
 
 
-def describe_transfers(players: Sequence[Player], recipes: Mapping[str, Recipe]) -> list[str]:
+def _describe_transfers(players: Sequence[Player], recipes: Mapping[str, Recipe]) -> list[str]:
     """For the log: how the players play agents that they were not learned for."""
     names: dict[tuple[str, str], list[str]] = {}
     for name, seats in players:
@@ -123,6 +152,8 @@ def _stored_players(
         )
     if len(paths) > MAX_MEMBERS:
         raise InputError(f"{source} names over {MAX_MEMBERS:,} policies. Narrow it.")
+    if all(ignores_pick(path, options.pick) for path in paths):
+        log.warning("%s.pick=%s has no effect: it names files, not a run.", key, options.pick)
     for path in paths:
         seats = {team: find_policy(str(path), team, options.pick, key).snapshot for team in teams}
         if not options.name:
