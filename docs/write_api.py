@@ -34,7 +34,7 @@ learner gets when it is built. The fields of its `Params` are its [config keys](
 }
 FOOTER = "`python docs/write_api.py` writes this page from the docstrings."
 LOADED_POLICY = "runner.load_policy()"  # as surface.txt calls the object that this returns
-LOADED_POLICY_CLASS = "runner.storage.standalone.StandalonePolicy"
+LOADED_POLICY_CLASS = "runner.inference.standalone.StandalonePolicy"
 LINE_LENGTH = 80  # a longer signature gets a line for each parameter
 
 
