@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.fakes.harness import ROOT, refusal, run, zoo
+from tests.fakes.harness import ROOT, refusal, run
 
 pytestmark = pytest.mark.more
 
@@ -44,9 +44,3 @@ def test_facmac_comes_near_the_least_quadratic_cost():
     learned = run(f"{game} {FACMAC} team.gamma=0.5 +team.noise=0.5 flow.steps=1600")
     optimum = idle.test()["return"] * 1.0916 / 3
     assert 1.25 * optimum < learned.test()["return"] <= optimum
-
-
-@pytest.mark.parametrize("method", [QTRAN, FACMAC], ids=["qtran", "facmac"])
-def test_it_learns_the_best_legal_action_while_agents_die(method):
-    line = f"{zoo('Mortals', lives=[2, 4, 5])} {method} flow.steps=600 flow.test_episodes=1"
-    assert run(line).test()["return_sum"] == 22

@@ -7,7 +7,7 @@ greedy action is then also the best one of Q_jt.
 Unlike the paper, Q_jt and V_jt share no layers with feed-forward agents: they read the state, and
 the hidden states of recurrent agents. It also has the departures of `vdn`.
 
-marl-run env=climbing team=vdn team.algorithm=qtran:QTRAN team.epsilon=1 flow.steps=20000
+marl-run env=climbing team=vdn team.algorithm=qtran:QTRAN team.epsilon=1 flow.steps=10000
 """
 
 from dataclasses import dataclass
