@@ -196,7 +196,9 @@ def _team_section(
 
 def _inherited_option(factory: Any) -> str | None:
     """The built-in option whose own file names the nearest of the class's bases."""
-    option_by_class: dict[Any, str] = {}
+    from runner.learn import OffPolicy, OnPolicy  # only now, since they import torch
+
+    option_by_class: dict[Any, str] = {OnPolicy: "on_policy", OffPolicy: "off_policy"}
     for path in sorted(Path(str(resources.files("runner.conf")), "team").glob("*.yaml")):
         algorithm = yaml.safe_load(path.read_text("utf-8")).get("algorithm", "")
         if is_reference(algorithm):

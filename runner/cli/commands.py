@@ -60,7 +60,12 @@ def add_policy_flags(flags: argparse.ArgumentParser) -> None:
 def find_named_policy(arguments: argparse.Namespace) -> "StoredPolicy":
     """The policy that the flags of `add_policy_flags` name."""
     from runner.inference.standalone import find_teams_policy  # only now, to keep --help quick
+    from runner.storage.policies import ignores_pick
 
+    if ignores_pick(arguments.run, arguments.pick):
+        raise InputError(
+            f"--pick {arguments.pick}: {arguments.run} is a policy file, not a run. Drop --pick."
+        )
     policy = find_teams_policy(arguments.run, arguments.team, arguments.pick, "RUN", "--team")
     team = policy.origin.get("team")
     if arguments.team not in (None, team):

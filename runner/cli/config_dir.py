@@ -3,7 +3,6 @@
 import io
 import re
 from functools import cache
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from runner.cli.explain import one_line
 from runner.cli.interpolations import text_size
+from runner.cli.name_clashes import EXTENSIONS, BuiltInSource, warn_of_clashes
 from runner.core.errors import InputError, warn
 
 SCHEME = "own"
@@ -26,7 +26,6 @@ MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000  # once aliases are expanded
 MAX_ALIASED = 10_000  # of those. OmegaConf takes seconds for so many
 MAX_DEPTH = 32
-EXTENSIONS = "yaml", "yml", "YAML", "YML"
 MISPLACED_HEADER = "its header # @package is ignored, as a key comes before it. Move it to the top."
 HEADER = re.compile(r"^(?:---)?[ \t]*#+[ \t]*@package\b:?[ \t]*([^\s#]*)", re.MULTILINE)
 
@@ -34,25 +33,17 @@ HEADER = re.compile(r"^(?:---)?[ \t]*#+[ \t]*@package\b:?[ \t]*([^\s#]*)", re.MU
 def search_path(config_dir: str | Path | None) -> ConfigSearchPath:
     """Hydra's search path: the built-in options, then the user's."""
     version.setbase("1.3")
-    paths = create_config_search_path("pkg://runner.conf")
-    if config_dir is not None:
-        folder = Path(config_dir).expanduser().resolve()
-        if not folder.is_dir():
-            raise InputError(f"--config-dir {config_dir}: there is no such folder. Check the path.")
-        _warn_of_shadowed_files(folder)
-        SourcesRegistry.instance().register(UserConfigSource)
-        paths.prepend("command-line", f"{SCHEME}://{folder}", SearchPathQuery(provider="schema"))
+    if config_dir is None:
+        return create_config_search_path("pkg://runner.conf")
+    folder = Path(config_dir).expanduser().resolve()
+    if not folder.is_dir():
+        raise InputError(f"--config-dir {config_dir}: there is no such folder. Check the path.")
+    warn_of_clashes(folder)
+    SourcesRegistry.instance().register(BuiltInSource)
+    SourcesRegistry.instance().register(UserConfigSource)
+    paths = create_config_search_path(f"{BuiltInSource.scheme()}://{folder}")
+    paths.prepend("command-line", f"{SCHEME}://{folder}", SearchPathQuery(provider="schema"))
     return paths
-
-
-def _warn_of_shadowed_files(folder: Path) -> None:
-    built_in = Path(str(resources.files("runner.conf")))
-    for file in sorted(built_in.rglob("*.yaml")):
-        user_file = folder / file.relative_to(built_in)
-        if not user_file.exists():
-            user_file = user_file.with_suffix(".yml")
-        if user_file.exists() and user_file != file.resolve():
-            warn(f"{user_file} is ignored, because a built-in option has that name. Rename it.")
 
 
 class UserConfigSource(FileConfigSource):

@@ -124,13 +124,6 @@ class Spec:
         action_spaces = {agent: rebuild(group_of[agent]["action_space"]) for agent in agents}
         return cls(observation_spaces, action_spaces, masked=masked)
 
-    def with_entities_of(self, groups: list[dict[str, Any]]) -> "Spec":
-        """A copy with the entities of `groups`, which `describe` gave for the same spaces."""
-        entities: dict[Any, Declared] = {}
-        for group, described in zip(self.groups, groups, strict=True):
-            entities |= dict.fromkeys(group.agents, rebuild_entities(described.get("entities", {})))
-        return replace(self, entities=entities)
-
     @cached_property
     def agents(self) -> tuple[Hashable, ...]:
         """The agents' ids, in the order of the axis A."""
@@ -234,3 +227,11 @@ def in_words(groups: list[dict[str, Any]]) -> str:
         actions = summarize(group["action_space"])
         phrases.append(f"{count} {noun} with observations {observations} and actions {actions}")
     return " and ".join(phrases)
+
+
+def with_stored_entities(spec: Spec, groups: list[dict[str, Any]]) -> Spec:
+    """A copy with the entities of `groups`, which `Spec.describe` gave for the same spaces."""
+    entities: dict[Any, Declared] = {}
+    for group, described in zip(spec.groups, groups, strict=True):
+        entities |= dict.fromkeys(group.agents, rebuild_entities(described.get("entities", {})))
+    return replace(spec, entities=entities)

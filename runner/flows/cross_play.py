@@ -112,7 +112,7 @@ class CrossPlay(MatchFlow):
             name = self.pool.name(index)
             twin = names_by_hash.setdefault(member.sha256(), name)
             if member.weights and twin != name:
-                log.warning("%s has the weights of %s, so the two are no independent runs.", name, twin)
+                log.warning("%s has the weights of %s, so they are not independent.", name, twin)
 
     def run(self, run: Run) -> None:
         self._introduce(run)

@@ -12,7 +12,7 @@ from runner.config.params import Section, build
 from runner.core.context import Context
 from runner.core.errors import InputError
 from runner.core.protocols import Policy, Team, TestMode, Weights
-from runner.core.spec import Spec
+from runner.core.spec import Spec, with_stored_entities
 from runner.core.stored import stored
 from runner.core.trees import Tree
 from runner.core.view import View
@@ -67,7 +67,7 @@ class Snapshot:
         if transfer is not None and not transfer.keeps_entities:
             # It reads its observations as it has learned to, whatever this game declares.
             groups = [{"entities": match.entities} for match in transfer.matches]
-            context.spec = context.spec.with_entities_of(groups)
+            context.spec = with_stored_entities(context.spec, groups)
         factory = resolve(self.algorithm, f"{self.source}: algorithm")
         params = with_inherited_keys(factory, Section(f"{self.source}: params", self.params))
         team = build(factory, params, context=context)

@@ -11,6 +11,7 @@ import runner
 from runner.core.errors import ParamError
 from runner.core.image_parts import Reading
 from runner.core.observations import Encoded
+from runner.core.spec import with_stored_entities
 from runner.data.encoder import ObservationEncoder, Seen
 from runner.engine.hosts.frozen_team import FrozenTeam
 from runner.learn.batch import Batch, GroupRows
@@ -180,7 +181,7 @@ def test_a_stored_policy_keeps_its_own_entities():
     members = [find_policy(str(f), "red", "last", "").snapshot for f in (trained, run(line).folder)]
     mixture = mixture_snapshot(members, np.array([0.5, 0.5]), "sample")
     assert [m.groups for _, m in flatten_mixture(mixture)] == [m.groups for m in members]
-    recipe = SimpleNamespace(spec=policy.spec.with_entities_of(members[1].groups))
+    recipe = SimpleNamespace(spec=with_stored_entities(policy.spec, members[1].groups))
     assert FrozenTeam.of(recipe, members[0]).snapshot().groups == members[0].groups
 
 

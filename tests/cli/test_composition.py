@@ -1,9 +1,12 @@
 from pathlib import Path
 
 import pytest
+import yaml
 
+from runner.cli.name_clashes import LATER_OPTIONS
 from runner.engine.experiment import Experiment
-from tests.fakes.harness import BRIEF, ROOT, compose, options, run, train, zoo
+from tests.fakes.harness import BRIEF, ROOT, attempt, compose, options, run, train, zoo
+from tests.fixtures.opening import released_options
 
 NEEDS = {
     "env=gymnasium": "env.id=CartPole-v1",
@@ -150,6 +153,24 @@ def test_a_users_options_are_found_and_one_that_is_shadowed_is_warned_of():
     result = run(f"--config-dir my env=mine team=mine {BRIEF}")
     assert result.test()["return"] == 22
     assert "dqn.yaml is ignored" in result.err
+
+
+def test_a_users_option_replaces_a_later_built_in_one_and_its_tuned_files():
+    write("my/env/lbf.yaml", "defaults: [climbing, _self_]\nrounds: 2")
+    write("my/team/happo.yml", "algorithm: runner.algorithms.scripted->Constant\naction: 0")
+    write("my/tuned/lbf/ippo.yaml", "epochs: 7")
+    result = run(f"--config-dir my env=lbf team=happo {BRIEF}")
+    assert result.test()["return"] == 22
+    assert (result.err.count("replaces the built-in option"), "ignored" in result.err) == (2, False)
+    config = yaml.safe_load(attempt("--config-dir my env=lbf team=ippo --cfg job").out)
+    assert (config["team"]["epochs"], config["flow"]["envs"]) == (7, 16)
+
+
+def test_every_option_that_the_first_release_lacked_gives_way_to_a_users():
+    released = released_options(1)
+    for group in ("env", "team", "flow", "dynamics", "solver", "schedule"):
+        later = [name for name in options(group) if f"{group}={name}" not in released]
+        assert sorted(later) == LATER_OPTIONS.get(group, [])
 
 
 def test_a_file_can_change_the_kind_of_a_schedule():

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from runner import Entities, InputError, Spec
 from runner.config.options import GameOptions
 from runner.config.params import Section
+from runner.core.spec import with_stored_entities
 from runner.games.factory import make_game
 from tests.fakes.harness import compose
 
@@ -50,7 +51,7 @@ def test_a_declaration_is_described_beside_the_spaces_and_can_be_rebuilt():
     blocks = Entities(start=(0, 8), count=2, size=(3, 1), present=3, entities=inner)
     assert blocks.indices().tolist() == [[0, 1, 2, 8], [3, 4, 5, 9]]
     plain, groups = spec_with({}), spec_with({"x": blocks}).describe()
-    assert plain.with_entities_of(groups).describe() == groups
+    assert with_stored_entities(plain, groups).describe() == groups
     del groups[0]["entities"]
     assert groups == plain.describe()
 

@@ -263,6 +263,7 @@ def test_a_run_gives_the_policy_that_team_and_pick_name(capsys):
     folder = run(f"env=tag {eager('ippo')} team@blue=random {BRIEF}").folder
     assert "give one as --team" in refused(f"{folder}", capsys)
     assert "Random does not act by the networks" in refused(f"{folder} --team blue", capsys)
+    assert "Drop --pick" in refused(f"{folder}/policies/red/last --pick best", capsys)
     (folder / "policies/red/last").unlink()
     assert names(exported(f"{folder} --team red --pick best").get_inputs()) == "obs agent"
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from runner.core.clock import Clock
 from runner.core.protocols import Event
+from runner.core.spec import with_stored_entities
 from runner.core.trees import Tree
 from runner.engine.hosts.inline import InlineHost
 from runner.engine.hosts.protocol import Traits
@@ -41,7 +42,7 @@ class FrozenTeam:
         if policy.weights and not policy.is_for(self.spec):
             is_mixture = policy.algorithm == MIXTURE
             return mixture_for(policy, self.spec.describe()) if is_mixture else policy
-        spec = self.spec.with_entities_of(policy.groups) if policy.weights else self.spec
+        spec = with_stored_entities(self.spec, policy.groups) if policy.weights else self.spec
         return replace(policy, groups=spec.describe())
 
     def test_copy(self, copies: int) -> InlineHost:
