@@ -18,9 +18,10 @@ from runner.core.stored import stored
 from runner.core.trees import Array, Tree, gather
 from runner.data.sequences import first_covering, follow, pack
 from runner.data.trajectories import concatenate, successors
-from runner.learn import Actor, StochasticActor
+from runner.learn import Actor
 from runner.learn.needs import DISTRIBUTION_NEEDS
 from runner.learn.other_teams import recorded_decisions
+from runner.learn.stochastic_actor import make_stochastic_actor
 from runner.learn.team import NeuralTeam
 from runner.nets import Action
 from runner.nets.devices import tensors, to_device, to_numpy
@@ -51,10 +52,8 @@ class Cloning(NeuralTeam):
     pace: Any = None
 
     def make_actor(self, group: int) -> Actor:
-        actions, params = self.groups[group].actions, self.params
-        outputs = StochasticActor.output_size(actions, params.distribution)
-        network = self.make_network(group, outputs, gain=0.01)
-        return StochasticActor(network, actions, params.distribution, params.initial_std)
+        params = self.params
+        return make_stochastic_actor(self, group, params.distribution, params.initial_std)
 
     def setup(self) -> None:
         self.optimizer = self.make_optimizer(self.live_policy)
@@ -110,7 +109,7 @@ class Cloning(NeuralTeam):
             raise ParamError("recording", "should name a run that was made with flow.record=true")
         closed: dict[int, list[Decisions]] = {}
         for by_group in recorded_decisions(
-            path, self.context.name, self.live_policy, self.encoder, False, 1
+            path, self.context.name, self.live_policy, self.encoder, per_tick=False, gamma=1
         ):
             for group, decisions in enumerate(by_group):
                 if decisions is not None:

@@ -170,7 +170,7 @@ class HMP:
         for place, copy in enumerate(np.flatnonzero(outcome.done).tolist()):
             info = take(dict(outcome.info), copy)
             if episodes is not None:
-                info |= self._verdict(info, _ranking(take(episodes.metrics, place)))
+                info |= self._result(info, _ranking(take(episodes.metrics, place)))
             endings[copy] = Ending(outcome.reward[copy], take(self._obs(outcome.view), copy), info)
         phase.endings |= endings
 
@@ -193,7 +193,7 @@ class HMP:
     def _obs(self, view: View) -> Tree:
         return tree_map(lambda array: array[:, 0] if self.one_observation else array, view.obs)
 
-    def _verdict(self, info: Mapping[str, Array], ranking: list[int]) -> dict[str, Any]:
+    def _result(self, info: Mapping[str, Array], ranking: list[int]) -> dict[str, Any]:
         """HMP's keys for the result of an episode. A game's own `win` has the last word."""
         has_won = ranking[self.context.index] == 0
         if "win" in info and not np.isnan(info["win"]).all():

@@ -125,16 +125,21 @@ class NFSP(QLearning):
 
     def add_to_reservoirs(self, decisions: Sequence[Decisions | None]) -> None:
         for ledger, closed in enumerate(decisions):
-            if closed is not None and not self.joint:
+            if closed is None:
+                continue
+            if self.joint:
+                self._add_joint_decisions(closed)
+            else:
                 self._add_to_reservoir(ledger, closed.lane, closed.seen, closed.chosen)
-            elif closed is not None:
-                for group, pair in enumerate(
-                    zip(closed.seen.groups, closed.chosen.groups, strict=True)
-                ):
-                    seen, chosen = tree_map(_without_agent_axis, pair)
-                    chosen = chosen._replace(exploratory=chosen.exploratory | ~seen.acts)
-                    lane = np.arange(len(seen.acts))
-                    self._add_to_reservoir(group, lane, seen._replace(acts=None), chosen)
+
+    def _add_joint_decisions(self, decisions: Decisions) -> None:
+        """With a mixer, the reservoirs still hold a row for each agent that acts."""
+        for group in range(len(self.groups)):
+            seen = tree_map(_without_agent_axis, decisions.seen.groups[group])
+            chosen = tree_map(_without_agent_axis, decisions.chosen.groups[group])
+            chosen = chosen._replace(exploratory=chosen.exploratory | ~seen.acts)
+            lane = np.arange(len(seen.acts))
+            self._add_to_reservoir(group, lane, seen._replace(acts=None), chosen)
 
     def _add_to_reservoir(self, group: int, lane: Array, seen: Seen, chosen: Chosen) -> None:
         """Only the best response's greedy actions go there."""

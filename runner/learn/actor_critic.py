@@ -1,4 +1,4 @@
-"""What DDPG and SAC share: actors that follow a critic's gradient, and the order of an update."""
+"""What DDPG and SAC share: their critics, their target networks, and the order of an update."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -11,81 +11,17 @@ from torch import Tensor
 
 from runner.config.needs import Needs, needs_learning
 from runner.config.ranges import Count, Few
-from runner.core.actions import ActionCodec
 from runner.core.context import Context
 from runner.core.errors import ParamError
-from runner.core.protocols import Mode, Weights
+from runner.core.protocols import Weights
 from runner.core.stored import stored
 from runner.core.trees import Array, Tree
 from runner.core.view import Outcome, View
-from runner.data.encoder import Chosen
 from runner.learn.batch import Batch, shaped_like
 from runner.learn.critics import CriticParams, QCritic
+from runner.learn.differentiable_actor import DifferentiableActor
 from runner.learn.off_policy import OffPolicy
 from runner.learn.policy import Actor
-from runner.nets.distribution import Action, gumbel, one_hot_argmax, uniform_over_legal
-from runner.nets.kernels.seam import has_kernel
-from runner.nets.network import Network
-
-
-class DifferentiableActor(Actor):
-    """Its network's outputs begin with the logits, then a number for each continuous element."""
-
-    bounded: Tensor
-
-    def __init__(self, network: Network, actions: ActionCodec) -> None:
-        super().__init__(network, actions)
-        self.warming_up = False  # whether it explores uniformly at random
-        self.all_bounded = bool(actions.bounded.all())
-        self.register_buffer("bounded", torch.as_tensor(actions.bounded), persistent=False)
-
-    @abstractmethod
-    def sample(self, outputs: Tensor, legal: Tree, rng: np.random.Generator, mode: Mode) -> Action:
-        """In the mode `sample` or `explore`."""
-
-    @property
-    def random_action_rate(self) -> float:
-        """The probability of a uniformly random discrete action while it explores."""
-        return 0.0
-
-    def logits(self, outputs: Tensor, legal: Tree) -> Tensor:
-        """`[..., D, M]`, masked."""
-        return self.masker(outputs[..., : self.actions.width], legal)
-
-    @has_kernel("a5e67d10")
-    def mean(self, outputs: Tensor) -> Tensor:
-        """`[..., C]`: the continuous action before `squash`."""
-        start = self.actions.width
-        return outputs[..., start : start + self.actions.continuous_size]
-
-    @has_kernel("d4d86735")
-    def squash(self, action: Tensor) -> Tensor:
-        """tanh, for the elements that have two bounds."""
-        return (
-            action.tanh() if self.all_bounded else torch.where(self.bounded, action.tanh(), action)
-        )
-
-    def choose(
-        self, outputs: Tensor, legal: Tree, agent: Tensor, rng: np.random.Generator, mode: Mode
-    ) -> Chosen:
-        if mode == "greedy":
-            action = Action(self.logits(outputs, legal).argmax(-1), self.squash(self.mean(outputs)))
-        elif mode == "explore" and self.warming_up:
-            discrete = gumbel(self.logits(torch.zeros_like(outputs), legal), rng).argmax(-1)
-            continuous = self.actions.random_continuous(rng, (len(outputs),))
-            action = Action(discrete, outputs.new_tensor(continuous))
-        else:
-            action = self.sample(outputs, legal, rng, mode)
-        never = outputs.new_zeros(len(outputs), dtype=torch.bool)
-        return Chosen(action.discrete, action.continuous, exploratory=never)
-
-    def probabilities(self, outputs: Tensor, legal: Tree, agent: Tensor, mode: Mode) -> Tensor:
-        logits = self.logits(outputs, legal)
-        probs = one_hot_argmax(logits) if mode == "greedy" else logits.softmax(-1)
-        if mode == "explore":
-            rate = 1.0 if self.warming_up else self.random_action_rate
-            probs = probs.lerp(uniform_over_legal(logits), rate)
-        return self.masker.flatten(probs)
 
 
 @stored(
@@ -146,13 +82,14 @@ class OffPolicyActorCritic(OffPolicy):
 
     def update(self, batch: Batch) -> Tensor:
         updates_actor = self.updates % self.params.actor_every == 0
-        value = self.networks["critics"](batch, batch.action, self._memories(batch, self.actors))
+        memories = self.actor_features(batch, self.actors)
+        value = self.networks["critics"](batch, batch.action, memories)
         with torch.no_grad():
             target = shaped_like(batch.reward, self.target(batch), "target")
         critic_loss = self.critic_loss(batch, value, target)
-        if (self.params.recurrent or self._critic_listens) and updates_actor:
-            # The critics read the actor's hidden state or messages. Unless their errors train those
-            # too, they might never hold what counts.
+        if (self.params.recurrent or self._critic_reads_messages) and updates_actor:
+            # The critics read the actor's hidden state or messages. Unless the critics' loss
+            # trains those too, they may never hold what the values depend on.
             self.actor_optimizer.accumulate(critic_loss)
         self.log("critic_grad_norm", self.critic_optimizer.step(critic_loss))
         self.log("value_loss", critic_loss)
@@ -167,16 +104,17 @@ class OffPolicyActorCritic(OffPolicy):
     def critic(self, batch: Batch, action: Any, count: int | None = None) -> Tensor:
         """Q(s, a) by the first `count` critics, or by all: `[N, count]` or `[N, A, count]`."""
         with torch.no_grad():
-            memories = self._memories(batch, self.actors)
+            memories = self.actor_features(batch, self.actors)
         return self.networks["critics"](batch, action, memories, count)
 
     def target_critic(self, batch: Batch, action: Any) -> Tensor:
         """Likewise by their target networks."""
-        memories = self._memories(batch, self.target_actors)
+        memories = self.actor_features(batch, self.target_actors)
         return self.target_networks["critics"](batch, action, memories)
 
-    def _memories(self, batch: Batch, actors: Sequence[Actor]) -> list[Tensor] | None:
-        if self._critic_listens:
+    def actor_features(self, batch: Batch, actors: Sequence[Actor]) -> list[Tensor] | None:
+        """What the critics read of each group's actor: its hidden state, then what it has heard."""
+        if self._critic_reads_messages:
             return [
                 heard if memory is None else torch.cat([memory, heard], -1)
                 for _, memory, heard in batch.forward(actors)
@@ -190,13 +128,13 @@ class OffPolicyActorCritic(OffPolicy):
         return self.params.critic == "central" or self.communicates
 
     @property
-    def _critic_listens(self) -> bool:
+    def _critic_reads_messages(self) -> bool:
         """Whether it reads the messages to an agent, in place of the state."""
         return self.communicates and self.params.critic == "local"
 
     @property
     def _needs_state(self) -> bool:
-        return super()._needs_state and not self._critic_listens
+        return super()._needs_state and not self._critic_reads_messages
 
     def setup(self) -> None:
         super().setup()

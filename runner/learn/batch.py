@@ -15,8 +15,12 @@ from runner.core.trees import Array, Tree, tree_map
 from runner.data.encoder import Seen
 from runner.data.shared_rows import SharedRows
 from runner.data.trajectories import successors_among
+from runner.learn.batch_origins import Origin, Unrolled
 from runner.learn.policy import Actor, Outputs, communicate
 from runner.nets.devices import select_rows
+
+# The fields that have an entry for each row, and that `with_fields` may replace.
+PER_ROW = "action", "log_prob", "reward", "discount", "weight", "other_actions"
 
 
 class GroupRows(NamedTuple):
@@ -57,8 +61,8 @@ class Batch:
     make_next: Callable[[], "Batch"] | None = None
     # For a recurrent network, one of these two. Without, each row starts from its stored memory.
     sizes: Sequence[int] = ()  # the rows are sequences packed by time: this many at each time
-    unrolled: "Unrolled | None" = None
-    origin: "Origin | None" = None  # if the rows were split from a joint batch
+    unrolled: Unrolled | None = None
+    origin: Origin | None = None  # if the rows were split from a joint batch
 
     def __len__(self) -> int:
         return len(self.groups[0].agent)
@@ -170,7 +174,9 @@ class Batch:
         """Those rows. With `sizes`, they are sequences packed by time."""
         rows = np.asarray(rows)
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        rows_of = partial(tree_map, partial(_select, rows))
+
+        def rows_of(values: Tree) -> Tree:
+            return tree_map(partial(_select, rows), values)
 
         return Batch(
             [GroupRows(group, rows_of(agent), rows_of(seen)) for group, agent, seen in self.groups],
@@ -237,7 +243,7 @@ class Batch:
             return [self.origin.of_team(values)]
         return list(values.split([rows.agent.shape[1] for rows in self.groups], 1))
 
-    def _rows_at(self, origin: "Origin") -> "Batch":
+    def _rows_at(self, origin: Origin) -> "Batch":
         group, agent, seen = self.groups[origin.place]
         state = tree_map(lambda table: SharedRows(table, origin.decision), self.joint_state)
         seen = origin.of_group(seen._replace(acts=None))._replace(state=state)
@@ -272,62 +278,6 @@ class Batch:
         seen, agent = tree_map(lambda tensor: tensor.flatten(0, 1), (seen, rows.agent))
         outputs = Outputs(*actor.outputs(seen, agent, [size * agents for size in self.sizes]))
         return tree_map(lambda tensor: tensor.view(decisions, agents, tensor.shape[1]), outputs)
-
-
-PER_ROW = "action", "log_prob", "reward", "discount", "weight", "other_actions"
-
-
-class Origin(NamedTuple):
-    """Where the M rows of one group's batch lie in the joint batch that they were split from."""
-
-    team: Batch
-    place: int  # of the group, in `team.groups`
-    decision: Array  # [M]: the row of `team`
-    agent: Array  # [M]: within the group
-    column: Array  # [M]: the same agent within the team
-
-    def of_group(self, values: Tree) -> Tree:
-        """`[M, ...]`, from tensors `[N, A, ...]` over the group's agents."""
-        return tree_map(lambda tensor: tensor[self.decision, self.agent], values)
-
-    def of_team(self, values: Tree) -> Tree:
-        """`[M, ...]`, from tensors `[N, A, ...]` over all agents, or `[N]` of the team as one."""
-
-        def rows(tensor: Tensor) -> Tensor:
-            if tensor.ndim == 1:
-                return tensor[self.decision]
-            if tensor.shape[1] != (agents := self.team.acts.shape[1]):
-                raise RunError(
-                    f"To be split among {agents} agents, a joint batch's field must be [N] or "
-                    f"[N, {agents}, ...], but one is {list(tensor.shape)}. Give it an agent axis."
-                )
-            return tensor[self.decision, self.column]
-
-        return tree_map(rows, values)
-
-    def select(self, rows: Array) -> "Origin":
-        decision, agent, column = self.decision[rows], self.agent[rows], self.column[rows]
-        return Origin(self.team, self.place, decision, agent, column)
-
-
-class Unrolled(NamedTuple):
-    """The sequences that a batch from a replay buffer lies in. It shares them with its `next`.
-
-    Each starts from the hidden state that was stored (Kapturowski et al. 2019). A network is
-    unrolled over them once for the batch, so its outputs do not follow a later optimiser step.
-    """
-
-    sequences: Batch
-    rows: Tensor  # where each row of the batch is in them
-    cache: dict[tuple[tuple[Actor, ...], bool], list[Outputs]]  # by (actors, with_grad)
-
-    def forward(self, actors: Sequence[Actor]) -> list[Outputs]:
-        # A pass with gradients also serves the calls that need none.
-        with_grad = torch.is_grad_enabled() or (tuple(actors), True) in self.cache
-        key = tuple(actors), with_grad
-        if key not in self.cache:
-            self.cache[key] = self.sequences.forward(actors)
-        return tree_map(lambda tensor: tensor.index_select(0, self.rows), self.cache[key])
 
 
 def _select(rows: Array, values: Tensor | SharedRows) -> Tensor | SharedRows:

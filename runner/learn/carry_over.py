@@ -113,7 +113,7 @@ def _rows_fit(old: NeuralTeam, new: NeuralTeam, transfer: Transfer) -> bool:
     if old.encoder.critic != "local" or old.context.spec.masked != new.context.spec.masked:
         return False
     # A row knows its agent by its lane, and the lanes are divided anew.
-    tells_agents_apart = old.params.agent_id or old.params.share in ("none", False)
+    tells_agents_apart = old.params.agent_id or not old.params.shares_weights
     for match in transfer.matches:
         if match.recounted or match.has_other_padding or not match.has_same_shapes:
             return False

@@ -37,15 +37,15 @@ class EpisodeReservoir:
         return len(self) / self.episodes
 
     def add(
-        self, rows: Tree, lane: Array, ends: Array, wanted: Array, rng: np.random.Generator
+        self, rows: Tree, lane: Array, ends: Array, usable: Array, rng: np.random.Generator
     ) -> None:
-        """Take the `wanted[N]` of N rows. `lane` and `ends` are as in `Decisions`."""
-        if some(needed := wanted | ends):
-            self.running.append(gather((rows, lane, ends, wanted), np.flatnonzero(needed)))
+        """Add those of N rows where `usable[N]` is set. `lane` and `ends` are as in `Decisions`."""
+        if some(needed := usable | ends):
+            self.running.append(gather((rows, lane, ends, usable), np.flatnonzero(needed)))
         if not some(ends):
             return
         running = concatenate(self.running)
-        rows, lane, ends, wanted = running
+        rows, lane, ends, usable = running
         last_end = np.full(lane.max() + 1, -1)  # by lane
         np.maximum.at(last_end, lane[ends], np.flatnonzero(ends))
         has_ended = np.arange(len(lane)) <= last_end[lane]
@@ -54,9 +54,9 @@ class EpisodeReservoir:
         ended = np.flatnonzero(has_ended)
         ended = ended[np.argsort(lane[ended], kind="stable")]  # episode after episode
         episode = ends[ended].cumsum() - ends[ended]
-        _, lengths = np.unique(episode[wanted[ended]], return_counts=True)
+        _, lengths = np.unique(episode[usable[ended]], return_counts=True)
         if len(lengths):
-            self._add_episodes(gather(rows, ended[wanted[ended]]), lengths, rng)
+            self._add_episodes(gather(rows, ended[usable[ended]]), lengths, rng)
 
     def sample(self, size: int, rng: np.random.Generator) -> tuple[Tree, Array]:
         """Episodes with about `size` rows in all, and at least one: their rows and lengths."""

@@ -12,9 +12,8 @@ from runner.core.protocols import Mode
 from runner.core.trees import Array, Tree, tree_map
 from runner.core.view import View
 from runner.data.encoder import Chosen, Seen
-from runner.data.team_ledgers import JointObservation, joint_groups
 from runner.learn.batch import Batch
-from runner.learn.decision_batches import observation_batch
+from runner.learn.decision_batches import joint_batch
 from runner.learn.policy import NeuralPolicy
 from runner.nets.devices import to_numpy
 
@@ -41,10 +40,7 @@ class JointPolicy(NeuralPolicy, ABC):
     def choose(
         self, seen: Sequence[Seen], view: View, rng: np.random.Generator, mode: Mode
     ) -> tuple[list[Chosen], Tree]:
-        groups = joint_groups(self.spec.groups, view, seen)
-        state = seen[0].state if self.reads_state else None
-        observation = JointObservation(groups, ended=None, state=state)
-        batch = observation_batch(self, 0, observation, lane=np.arange(len(view.acts)))
+        batch = joint_batch(self, view, seen, seen[0].state if self.reads_state else None)
         outputs = batch.forward(self.actors)
         by_agent = iter(self.choose_jointly(batch, [part.values for part in outputs], rng, mode))
         chosen = [

@@ -39,19 +39,19 @@ def takes_hidden(module: nn.Module) -> bool:
     return any("hidden" in signature(cls.__init__).parameters for cls in classes)
 
 
-def has_activations(team: Any) -> bool:
-    return team.communicates or _has_encoder(team) or has_hidden_layers(team)
+def _has_activations(team: Any) -> bool:
+    return team.communicates or _has_encoder(team) or _has_hidden_layers(team)
 
 
-def has_hidden_layers(team: Any) -> bool:
+def _has_hidden_layers(team: Any) -> bool:
     return any(isinstance(part, MLP) and len(part.layers) for part in team.networks.modules())
 
 
-def shares_networks(team: Any) -> bool:
+def _shares_networks(team: Any) -> bool:
     return any(network.agents > network.sets for network in _networks(team))
 
 
-def shares_as_asked(params: Any, team: Any) -> bool:
+def _shares_as_asked(params: Any, team: Any) -> bool:
     """False if `share=team` finds no layer that the team's groups could have in common."""
     if params.share != "team" or len(team.groups) == 1:
         return True
@@ -60,33 +60,33 @@ def shares_as_asked(params: Any, team: Any) -> bool:
     return len(set(layers)) < len(layers)
 
 
-def has_wide_actions(team: Any) -> bool:
+def _has_wide_actions(team: Any) -> bool:
     return any(ActionCodec(group.action_space, True).wide.any() for group in team.groups)
 
 
-def has_bounded_actions(team: Any) -> bool:
+def _has_bounded_actions(team: Any) -> bool:
     return any(group.actions.bounded.any() for group in team.groups)
 
 
-def has_gaussians(params: Any, team: Any) -> bool:
+def _has_gaussians(params: Any, team: Any) -> bool:
     if params.distribution == "gaussian":
         return any(group.actions.continuous_size for group in team.groups)
     return not all(group.actions.bounded.all() for group in team.groups)
 
 
-def observes_numbers(team: Any) -> bool:
+def _observes_numbers(team: Any) -> bool:
     return any(codec.measured.any() for codec in _codecs(team))
 
 
-def observes_bounded_numbers(team: Any) -> bool:
+def _observes_bounded_numbers(team: Any) -> bool:
     return any(codec.row.bounded.any() for codec in _codecs(team))
 
 
-def observes_images(team: Any) -> bool:
+def _observes_images(team: Any) -> bool:
     return any(codec.images for codec in _codecs(team))
 
 
-def observes_blocks(team: Any) -> bool:
+def _observes_image_shapes(team: Any) -> bool:
     """Whether it has a Box that could be read as an image."""
     leaves = [leaf for codec in _codecs(team) for leaf in Layout(codec.space).leaves]
     return any(can_be_image(leaf) for leaf in leaves)
@@ -104,7 +104,58 @@ def _codecs(team: Any) -> list[ObservationCodec]:
     return [*team.encoder.codecs, *team.encoder.state_codecs]
 
 
-ENCODER_NEEDS = (
+# Of the keys of every `NeuralTeam`.
+NETWORK_NEEDS = (
+    Need("hidden", BUILT_IN_LAYERS, lambda _, team: takes_hidden(team.networks)),
+    Need("activation", "the built-in hidden layers", lambda _, team: _has_activations(team)),
+    Need("layer_norm", "the built-in hidden layers", lambda _, team: _has_hidden_layers(team)),
+    Need("network_args", "network=module:Class", lambda params, _: params.network),
+    Need(
+        "share communication message_size message_rounds",
+        "a team of several agents",
+        lambda _, team: len(team.context.spec.agents) > 1,
+    ),
+    Need(
+        "share",
+        "a second hidden layer or recurrent=true, as each group keeps its own first layer",
+        _shares_as_asked,
+    ),
+    Need(
+        "message_size message_rounds",
+        "communication=mean or attention",
+        lambda _, team: team.communicates,
+    ),
+    Need(
+        "agent_id",
+        "several agents that share a network",
+        lambda _, team: _shares_networks(team),
+    ),
+    Need(
+        "normalize normalize_epsilon",
+        "a Box in the observations that is not an image",
+        lambda _, team: _observes_numbers(team),
+    ),
+    Need(
+        "normalize_epsilon",
+        "normalize=running",
+        lambda params, _: params.normalize not in ("none", False),
+    ),
+    Need(
+        "bins",
+        "a Box with bounds in the observations",
+        lambda _, team: _observes_bounded_numbers(team),
+    ),
+    Need(
+        "read_as",
+        "a Box of 2 or 3 axes in the observations",
+        lambda _, team: _observes_image_shapes(team),
+    ),
+    Need("image_side", "an image in the observations", lambda _, team: _observes_images(team)),
+    Need(
+        "action_scale",
+        "continuous actions with a bound beyond 10",
+        lambda _, team: _has_wide_actions(team),
+    ),
     Need("encoder_width", "an encoder of entities", lambda _, team: _has_encoder(team)),
     Need(
         "encoder_top_k", "encoder=concentration", lambda _, team: _has_encoder(team, Concentration)
@@ -117,7 +168,7 @@ DISTRIBUTION_NEEDS = (
     Need(
         "distribution",
         "continuous actions between two bounds",
-        lambda _, team: has_bounded_actions(team),
+        lambda _, team: _has_bounded_actions(team),
     ),
-    Need("initial_std", "continuous actions, with distribution=gaussian", has_gaussians),
+    Need("initial_std", "continuous actions, with distribution=gaussian", _has_gaussians),
 )

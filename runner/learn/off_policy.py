@@ -25,10 +25,10 @@ from runner.core.view import Outcome
 from runner.data.shared_rows import expanded
 from runner.learn.decision_batches import observation_batch
 from runner.learn.footprint import gradient_bytes
+from runner.learn.learning_team import LearningTeam
 from runner.learn.other_teams import OtherTeam, recorded_decisions, same_spaces
 from runner.learn.replay_batches import Sampler
 from runner.learn.replay_buffer import ReplayBuffer
-from runner.learn.team import LearningTeam
 from runner.nets.devices import device_memory, to_device
 
 AUTO_PRIORITY = 0.6  # with asynchronous actors (Horgan et al. 2018)

@@ -1,7 +1,6 @@
 """The base of learners that make an update from each rollout, and then discard it."""
 
 import logging
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
@@ -19,53 +18,21 @@ from runner.core.stored import stored
 from runner.core.trees import Array, gather
 from runner.data.sequences import longest_first, pack, split
 from runner.data.team_ledgers import JointObservation
-from runner.data.trajectories import concatenate, successors
+from runner.data.trajectories import successors
 from runner.learn.batch import Batch, by_group, each_group, shaped_like
 from runner.learn.decision_batches import decision_batch
 from runner.learn.footprint import gradient_bytes
+from runner.learn.learning_team import LearningTeam
 from runner.learn.needs import DISTRIBUTION_NEEDS
 from runner.learn.policy import Actor
-from runner.learn.stochastic_actor import StochasticActor
-from runner.learn.team import LearningTeam
+from runner.learn.rollout_buffer import RolloutBuffer
+from runner.learn.stochastic_actor import make_stochastic_actor
 from runner.nets.devices import device_memory
 from runner.parallel import replicas
 
 BACKLOG = 8  # rollouts that are kept while the flow gives no chance to learn
 
 log = logging.getLogger(__name__)
-
-
-@stored("rollout_buffer", entries="_entries", ticks="ticks")
-class RolloutBuffer:
-    """The decisions of the latest ticks. It is full after `length`, and holds `capacity`."""
-
-    def __init__(self, length: float, capacity: float) -> None:
-        self.length, self.capacity = length, capacity
-        self.ticks = 0.0
-        self._entries: deque[tuple[float, Sequence[Decisions | None]]] = deque()
-
-    @property
-    def is_full(self) -> bool:
-        return self.ticks >= self.length - 1e-6  # Ray's actors bring fractions of ticks
-
-    def add(self, decisions: Sequence[Decisions | None], ticks: float = 1) -> float:
-        """Add what each ledger has closed in `ticks`. Returns how many old ticks were dropped."""
-        self._entries.append((ticks, decisions))
-        before = self.ticks = self.ticks + ticks
-        while self.ticks > self.capacity and len(self._entries) > 1:
-            self.ticks -= self._entries.popleft()[0]
-        return before - self.ticks
-
-    def take(self) -> dict[int, Decisions]:
-        """Empty it. Returns the decisions of each ledger that has any, in order of time."""
-        closed: dict[int, list[Decisions]] = {}
-        for _, by_ledger in self._entries:
-            for ledger, decisions in enumerate(by_ledger):
-                if decisions is not None:
-                    closed.setdefault(ledger, []).append(decisions)
-        self._entries.clear()
-        self.ticks = 0.0
-        return {ledger: concatenate(closed[ledger]) for ledger in sorted(closed)}
 
 
 @stored("on_policy", buffer="buffer")
@@ -81,10 +48,7 @@ class OnPolicy(LearningTeam):
         distribution: Literal["gaussian", "beta"]
         initial_std: Positive
 
-        NEEDS: ClassVar[Needs] = (
-            needs_learning("rollout"),
-            *DISTRIBUTION_NEEDS,
-        )
+        NEEDS: ClassVar[Needs] = (needs_learning("rollout"), *DISTRIBUTION_NEEDS)
 
     params: Params
     structure = (*LearningTeam.structure, "distribution")
@@ -97,10 +61,8 @@ class OnPolicy(LearningTeam):
         return self.params.rollout
 
     def make_actor(self, group: int) -> Actor:
-        actions, params = self.groups[group].actions, self.params
-        outputs = StochasticActor.output_size(actions, params.distribution)
-        network = self.make_network(group, outputs, gain=0.01)
-        return StochasticActor(network, actions, params.distribution, params.initial_std)
+        params = self.params
+        return make_stochastic_actor(self, group, params.distribution, params.initial_std)
 
     def setup(self) -> None:
         super().setup()
@@ -121,10 +83,10 @@ class OnPolicy(LearningTeam):
 
     def actor(self, batch: Batch) -> Any:
         """The policy's `ActionDistribution` for each row, by group. Illegal actions are masked."""
-        parts = zip(batch.groups, self.actor_outputs(batch), strict=True)
-        return by_group(
-            [self.actors[g](outputs, seen.legal, agent) for (g, agent, seen), outputs in parts]
-        )
+        policies = []
+        for rows, outputs in zip(batch.groups, self.actor_outputs(batch), strict=True):
+            policies.append(self.actors[rows.group](outputs, rows.seen.legal, rows.agent))
+        return by_group(policies)
 
     def actor_outputs(self, batch: Batch) -> list[Tensor]:
         """For each of the batch's groups, what its actor turns into a distribution."""
@@ -170,8 +132,8 @@ class OnPolicy(LearningTeam):
             self._update_reward_unit(decisions)
         rollouts = [self._rollout(ledger, decisions) for ledger, decisions in closed.items()]
 
-        # The input statistics change after the updates, which so see the inputs as the policy did
-        # when it acted. The first rollout is the exception, as nothing is seen without statistics.
+        # The input statistics change after the updates, so that those see the inputs as the policy
+        # did when it acted. The first rollout is the exception: without statistics, inputs are 0.
         first = [rollout for rollout in rollouts if self._is_first(rollout)]
         for rollout in first:
             self._update_input_statistics(rollout)

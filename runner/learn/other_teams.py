@@ -103,18 +103,16 @@ def recorded_decisions(
                 yield other_team.record(move, gamma)
 
 
-def _check_recording(encoder: ObservationEncoder, recorded_decisions: Spec) -> None:
+def _check_recording(encoder: ObservationEncoder, recorded: Spec) -> None:
     """Refuse a recording with other spaces, or without the state that a central critic reads."""
     spec = encoder.spec
-    if not same_spaces(encoder, recorded_decisions):
+    if not same_spaces(encoder, recorded):
         raise ParamError(
             "recording",
-            f"is of {in_words(recorded_decisions.describe())}, but this team has "
+            f"is of {in_words(recorded.describe())}, but this team has "
             f"{in_words(spec.describe())}. Name another team's, or set the game up as it was",
         )
     if encoder.critic == "local" or spec.state_space is None:
         return
-    if recorded_decisions.state_space is None or describe(
-        recorded_decisions.state_space
-    ) != describe(spec.state_space):
+    if recorded.state_space is None or describe(recorded.state_space) != describe(spec.state_space):
         raise ParamError("recording", "lacks this game's state. Set the game up as it was")

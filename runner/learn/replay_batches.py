@@ -13,7 +13,8 @@ from runner.core.trees import Array, Tree, gather, tree_map, widen
 from runner.data.encoder import Seen
 from runner.data.sequences import first_covering, flatten, follow, pack
 from runner.data.team_ledgers import JointAction
-from runner.learn.batch import Batch, Unrolled, shaped_like
+from runner.learn.batch import Batch, shaped_like
+from runner.learn.batch_origins import Unrolled
 from runner.learn.decision_batches import decision_batch, observation_batch
 from runner.learn.policy import NeuralPolicy
 from runner.learn.replay_buffer import ReplayBuffer

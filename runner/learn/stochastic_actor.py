@@ -12,6 +12,7 @@ from runner.core.protocols import Mode
 from runner.core.trees import Array, Tree
 from runner.data.encoder import Chosen, Seen
 from runner.learn.policy import Actor
+from runner.learn.team import NeuralTeam
 from runner.nets.distribution import (
     MASKED,
     ActionDistribution,
@@ -128,3 +129,13 @@ class StochasticActor(Actor):
         layers = network.kernel_layers() if applies else None
         scaling = None if layers is None else network.kernel_scaling()
         return None if layers is None or scaling is None else (scaling, layers)
+
+
+def make_stochastic_actor(
+    team: NeuralTeam, group: int, distribution: Distribution, initial_std: float
+) -> StochasticActor:
+    """Its network's head starts small, so that its first discrete policy is nearly uniform."""
+    actions = team.groups[group].actions
+    outputs = StochasticActor.output_size(actions, distribution)
+    network = team.make_network(group, outputs, gain=0.01)
+    return StochasticActor(network, actions, distribution, initial_std)

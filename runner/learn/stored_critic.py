@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,14 +12,13 @@ from runner.core.spec import Spec
 from runner.core.trees import Tree
 from runner.core.view import View
 from runner.data.encoder import ObservationEncoder
-from runner.data.team_ledgers import JointObservation, joint_groups
 from runner.learn.actor_critic import OffPolicyActorCritic
 from runner.learn.batch import Batch
 from runner.learn.critics import QCritic
-from runner.learn.decision_batches import observation_batch
+from runner.learn.decision_batches import joint_batch
 from runner.learn.policy import NeuralPolicy
 from runner.learn.reward_unit import RewardUnit
-from runner.learn.team import NeuralTeam
+from runner.learn.team import NeuralTeam, state_dict_of
 from runner.nets.distribution import Action
 
 
@@ -29,15 +27,13 @@ def team_batch(
 ) -> Batch:
     """A view as a batch with an agent axis. A joint `encoder` adds the state."""
     seen = policy.with_memory((encoder or policy.encoder)(view), view, memory)
-    groups = joint_groups(policy.spec.groups, view, seen)
-    observation = JointObservation(groups, ended=None, state=seen[0].state)
-    return observation_batch(policy, 0, observation, lane=np.arange(len(view.acts)))
+    return joint_batch(policy, view, seen, seen[0].state)
 
 
 def value_unit(team: NeuralTeam, weights: Weights) -> float:
     """The return, in the game's rewards, that a team with these weights has learned as 1."""
     unit = RewardUnit()
-    if stored := _weights_of("reward_unit", weights):
+    if stored := state_dict_of("reward_unit", weights):
         unit.load_state_dict(stored)
     return unit() / getattr(team.params, "reward_scale", 1.0)
 
@@ -58,7 +54,7 @@ class StoredCritic:
         with torch.random.fork_rng(devices=[]):
             self.critic = self._make_critic(team)
         try:
-            self.critic.load_state_dict(_weights_of("critics", weights))
+            self.critic.load_state_dict(state_dict_of("critics", weights))
         except RuntimeError:
             raise InputError(f"its critic is not that of {type(team).__name__}") from None
         self.unit = value_unit(team, weights)
@@ -93,14 +89,5 @@ class StoredCritic:
             actor = actors[rows.group]
             discrete = actor.logits(outputs.values, rows.seen.legal).argmax(-1)
             actions.append(Action(discrete, actor.squash(actor.mean(outputs.values))))
-        memories = self.team._memories(batch, actors)
+        memories = self.team.actor_features(batch, actors)
         return self.critic(batch, actions, memories).amin(-1)
-
-
-def _weights_of(network: str, weights: Weights) -> dict[str, Tensor]:
-    prefix = f"{network}."
-    return {
-        name.removeprefix(prefix): torch.tensor(array)
-        for name, array in weights.items()
-        if name.startswith(prefix)
-    }

@@ -1,52 +1,37 @@
-"""What all teams with networks share: acting, storing weights, and turning ticks into decisions."""
+"""What all teams with networks share: building their actors, acting, and storing weights."""
 
 import logging
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
 from statistics import fmean
-from typing import Any, ClassVar, Literal, cast
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 
-from runner.config.needs import Need, Needs, needs_learning, needs_setting
+from runner.config.needs import Needs, needs_learning, needs_setting
 from runner.config.ranges import Many
-from runner.config.schedules import Coefficient, Power, Rate, Schedule
+from runner.config.schedules import Coefficient, Schedule
 from runner.core.clock import Clock
 from runner.core.context import Context
 from runner.core.errors import InputError, ParamError, suggest
 from runner.core.image_parts import Reading, part_name
-from runner.core.protocols import Decisions, Metrics, Weights
+from runner.core.protocols import Metrics, Weights
 from runner.core.spaces import Layout
 from runner.core.spec import Spec
 from runner.core.stored import stored
 from runner.core.trees import Tree
-from runner.core.view import Outcome, View
+from runner.core.view import View
 from runner.data.encoder import ObservationEncoder, Scope, Seen
-from runner.data.team_ledgers import Acted, AgentLedgers, JointLedger
-from runner.learn.batch import Batch
+from runner.data.team_ledgers import Acted
 from runner.learn.entity_checks import check_observed_entities
-from runner.learn.needs import (
-    BUILT_IN_LAYERS,
-    ENCODER_NEEDS,
-    has_activations,
-    has_hidden_layers,
-    has_wide_actions,
-    observes_blocks,
-    observes_bounded_numbers,
-    observes_images,
-    observes_numbers,
-    shares_as_asked,
-    shares_networks,
-    takes_hidden,
-)
+from runner.learn.needs import NETWORK_NEEDS
 from runner.learn.optimizer import Optimizer
 from runner.learn.policy import Actor, NeuralPolicy
-from runner.learn.reward_unit import RewardUnit
-from runner.learn.transfer import transferred
+from runner.learn.transfer import transferred, weights_under
 from runner.nets.communication import CommunicationParams, connect
 from runner.nets.encoders import ENCODERS
 from runner.nets.network import Network, seeded, share_across
@@ -76,61 +61,7 @@ class NeuralTeam(ABC):
         NEEDS: ClassVar[Needs] = (
             needs_learning("lr max_grad_norm sequence"),
             needs_setting("sequence", "recurrent", True),
-            Need("hidden", BUILT_IN_LAYERS, lambda _, team: takes_hidden(team.networks)),
-            Need("activation", "the built-in hidden layers", lambda _, team: has_activations(team)),
-            Need(
-                "layer_norm", "the built-in hidden layers", lambda _, team: has_hidden_layers(team)
-            ),
-            Need("network_args", "network=module:Class", lambda params, _: params.network),
-            Need(
-                "share communication message_size message_rounds",
-                "a team of several agents",
-                lambda _, team: len(team.context.spec.agents) > 1,
-            ),
-            Need(
-                "share",
-                "a second hidden layer or recurrent=true, as each group keeps its own first layer",
-                shares_as_asked,
-            ),
-            Need(
-                "message_size message_rounds",
-                "communication=mean or attention",
-                lambda _, team: team.communicates,
-            ),
-            Need(
-                "agent_id",
-                "several agents that share a network",
-                lambda _, team: shares_networks(team),
-            ),
-            Need(
-                "normalize normalize_epsilon",
-                "a Box in the observations that is not an image",
-                lambda _, team: observes_numbers(team),
-            ),
-            Need(
-                "normalize_epsilon",
-                "normalize=running",
-                lambda params, _: params.normalize not in ("none", False),
-            ),
-            Need(
-                "bins",
-                "a Box with bounds in the observations",
-                lambda _, team: observes_bounded_numbers(team),
-            ),
-            Need(
-                "read_as",
-                "a Box of 2 or 3 axes in the observations",
-                lambda _, team: observes_blocks(team),
-            ),
-            Need(
-                "image_side", "an image in the observations", lambda _, team: observes_images(team)
-            ),
-            Need(
-                "action_scale",
-                "continuous actions with a bound beyond 10",
-                lambda _, team: has_wide_actions(team),
-            ),
-            *ENCODER_NEEDS,
+            *NETWORK_NEEDS,
         )
 
     # Weights only make sense with the values of these parameters that they were learned with.
@@ -301,11 +232,7 @@ class NeuralTeam(ABC):
     def load_weights(self, weights: Weights) -> None:
         """The policy must fit. A critic that does not, as in another game, starts afresh."""
         for name, network in self.networks.items():
-            loaded = {
-                key.removeprefix(f"{name}."): torch.as_tensor(array)
-                for key, array in weights.items()
-                if key.startswith(f"{name}.")
-            }
+            loaded = state_dict_of(name, weights)
             if _shapes(loaded) == _shapes(network.state_dict()):
                 network.load_state_dict(loaded)
             elif network is self.live_policy:
@@ -351,99 +278,28 @@ class NeuralTeam(ABC):
         return sum(len(group.agents) * size for group, size in sizes)
 
 
-@stored("learning_team", ledgers="ledgers")
-class LearningTeam(NeuralTeam):
-    """A team that learns from its decisions' rewards: the base of `OnPolicy` and `OffPolicy`."""
-
-    @dataclass(frozen=True)
-    class Params(NeuralTeam.Params):
-        gamma: Rate
-        discount_per: Literal["decision", "tick"]
-        normalize_rewards: bool | Literal["auto"]
-
-        NEEDS: ClassVar[Needs] = (needs_learning("gamma discount_per normalize_rewards"),)
-
-    params: Params
-    _has_run_base_setup = False
-    _spreads_epsilon = False  # whether asynchronous actors each take a power of its key `epsilon`
-
-    def __init__(self, context: Context, params: Params) -> None:
-        if context.learn and type(self).update is LearningTeam.update:
-            raise InputError(f"{type(self).__name__} needs a method update(self, batch) to learn.")
-        epsilon, exponent = getattr(params, "epsilon", None), context.role.epsilon_exponent
-        if self._spreads_epsilon and epsilon and exponent != 1:
-            changes: Any = {"epsilon": Power(epsilon, exponent)}
-            params = replace(params, **changes)
-        super().__init__(context, params)
-        self.ledgers = self.make_ledgers(context.copies)
-
-    def _checked_setup(self) -> None:
-        super()._checked_setup()
-        if not self._has_run_base_setup:
-            raise InputError(f"{type(self).__name__}.setup must first call super().setup().")
-
-    def setup(self) -> None:
-        self._has_run_base_setup = True
-        if self.params.normalize_rewards:
-            self.networks["reward_unit"] = RewardUnit()
-
-    @abstractmethod
-    def add(self, decisions: Sequence[Decisions | None], ticks: float) -> None:
-        """Take in what each ledger has closed in `ticks` ticks of all copies."""
-
-    def update(self, batch: Batch) -> Any:
-        """Learn from a batch. Where independent agents form several groups, each has its own."""
-
-    def rewards(self, batch: Batch) -> Tensor:
-        """What is learned from, in place of the game's rewards of these one-step decisions."""
-        return batch.reward
-
-    def update_normalizers(self, batch: Batch) -> None:
-        """Add new observations to the running statistics of critics and other such networks."""
-
-    def _update_input_statistics(self, batch: Batch) -> None:
-        """The actors' come first, and cannot be overridden: without them an actor sees nothing."""
-        for group, _, seen in batch.groups:
-            features = seen.obs.features if seen.acts is None else seen.obs.features[seen.acts]
-            self.actors[group].network.normalizer.update(features)
-        self.update_normalizers(batch)
-
-    @property
-    def reward_unit(self) -> float:
-        """The game's reward that is learned as 1."""
-        return self.networks["reward_unit"]() if self.params.normalize_rewards else 1.0
-
-    def _update_reward_unit(self, decisions: Decisions) -> None:
-        if self.params.normalize_rewards:
-            cast(RewardUnit, self.networks["reward_unit"]).update(decisions.reward)
-
-    def make_ledgers(self, copies: int) -> AgentLedgers | JointLedger:
-        ledgers = JointLedger if self.encoder.critic == "joint" else AgentLedgers
-        return ledgers(self.context.spec, copies, self.params.discount_per == "tick")
-
-    def observe(self, outcome: Outcome) -> None:
-        if self.context.learn:
-            gamma = self.params.gamma(self.context.clock)
-            closed = self.ledgers.record(self.acted, outcome, self.encode(outcome.view), gamma)
-            ticks = 1 if outcome.waiting is None else 1 - float(outcome.waiting.mean())
-            (self.collector or self).add(closed, ticks=ticks)
-
-
 def frozen_copy(policy: NeuralPolicy) -> NeuralPolicy:
     return deepcopy(policy, memo={id(policy.spec): policy.spec})
 
 
+def state_dict_of(network: str, weights: Weights) -> dict[str, Tensor]:
+    """The part of a team's weights that belongs to `networks[network]`."""
+    arrays = weights_under(f"{network}.", weights)
+    return {name: torch.tensor(array) for name, array in arrays.items()}
+
+
 def _check_part_names(reading: Reading, spec: Spec) -> None:
+    """Refuse a `read_as` that names a part which neither the observations nor the state have."""
+    if not isinstance(reading.read_as, dict):
+        return
     spaces = [group.observation_space for group in spec.groups]
     spaces += [] if spec.state_space is None else [spec.state_space]
     names = [part_name(leaf) for space in spaces for leaf in Layout(space).leaves if leaf.path]
-    for name in reading.read_as if isinstance(reading.read_as, dict) else ():
+    for name in reading.read_as:
         if name not in names:
-            fix = (
-                suggest(name, names).rstrip(".")
-                if names
-                else "It has no parts, so give image or numbers"
-            )
+            fix = "It has no parts, so give image or numbers"
+            if names:
+                fix = suggest(name, names).rstrip(".")
             raise ParamError("read_as", f"names {name}, which the observation lacks. {fix}")
 
 

@@ -35,7 +35,7 @@ def transferred(
 
     result: dict[str, Array] = {}
     for name, module in networks.items():
-        stored = _under(f"{name}.", weights)
+        stored = weights_under(f"{name}.", weights)
         if not stored:
             continue
         is_policy = isinstance(module, NeuralPolicy)
@@ -109,7 +109,7 @@ def _by_group(
         return stored
     result = {name: array for name, array in stored.items() if not name.startswith(prefix)}
     for index, (part, match) in enumerate(zip(groups, transfer.matches, strict=True)):
-        weights = _under(f"{prefix}{match.source}.", stored)
+        weights = weights_under(f"{prefix}{match.source}.", stored)
         if len(match.origins) != len(match.stored["agents"]):
             weights = _resized(part, weights, match, params)
         result |= {f"{prefix}{index}.{name}": array for name, array in weights.items()}
@@ -121,7 +121,7 @@ def _resized(
 ) -> dict[str, Array]:
     """One group's weights, for another number of agents."""
     weights = dict(stored)
-    is_shared = params.share not in ("none", False)
+    is_shared = params.shares_weights
     for name, module in part.named_modules():
         if isinstance(module, PerAgent) and not is_shared:
             _copy_instances(weights, f"{name}.sets.", match.origins)
@@ -135,7 +135,7 @@ def _resized(
 
 
 def _has_ids(params: NetworkParams) -> bool:
-    return params.agent_id and params.share not in ("none", False)
+    return params.agent_id and params.shares_weights
 
 
 def _copy_instances(weights: dict[str, Array], prefix: str, origins: list[int]) -> None:
@@ -143,7 +143,7 @@ def _copy_instances(weights: dict[str, Array], prefix: str, origins: list[int]) 
     names = [name for name in weights if re.match(rf"{re.escape(prefix)}\d+\.", name)]
     instances = {name: weights.pop(name) for name in names}
     for agent, origin in enumerate(origins):
-        for name, array in _under(f"{prefix}{origin}.", instances).items():
+        for name, array in weights_under(f"{prefix}{origin}.", instances).items():
             weights[f"{prefix}{agent}.{name}"] = array
 
 
@@ -186,7 +186,7 @@ def _move_ids(
     weights[f"{layer}.weight"] = np.moveaxis(np.concatenate([head, id_rows, tail]), 0, axis)
 
 
-def _under(prefix: str, weights: Weights) -> dict[str, Array]:
+def weights_under(prefix: str, weights: Weights) -> dict[str, Array]:
     """The weights whose names have the prefix, without it."""
     return {
         name.removeprefix(prefix): array

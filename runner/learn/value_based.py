@@ -22,8 +22,8 @@ from runner.core.spaces import describe, summarize
 from runner.core.trees import Tree
 from runner.data.encoder import Chosen
 from runner.learn.batch import Batch, each_group
+from runner.learn.learning_team import LearningTeam
 from runner.learn.policy import Actor
-from runner.learn.team import LearningTeam
 from runner.nets import Action, Network, QMIXMixer, StateNetwork, VDNMixer, epsilon_greedy
 from runner.nets.distribution import at_choices, one_hot_argmax, uniform_over_legal
 from runner.nets.mixers import UsersMixer

@@ -14,7 +14,7 @@ from runner.core.entity_sets import EntitySet, FeatureRow
 from runner.core.trees import Array
 from runner.nets.bins import Bins
 from runner.nets.layers import is_tracing
-from runner.nets.normalizer import INPUT_CLIP, Normalizer
+from runner.nets.normalizer import Normalizer, prepare_features
 
 MakeScalers: TypeAlias = Callable[[FeatureRow], tuple[Normalizer, Bins]]
 NO_SOURCE = -1
@@ -87,13 +87,8 @@ class EntityNormalizer(Normalizer):
 
     def forward(self, x: Tensor) -> Tensor:
         plain = x.index_select(1, self.plain_columns) if self.sets else x
-        normalized = plain
-        if not self.plain.is_identity:
-            normalized = self.plain(plain).clamp_(-INPUT_CLIP, INPUT_CLIP)
-        parts = [*(part(x) for part in self.sets), normalized.float()]
-        if self.bins.size:
-            parts.append(self.bins(plain.float()))
-        return torch.cat(parts, 1)
+        packed_sets = [part(x) for part in self.sets]
+        return torch.cat([*packed_sets, prepare_features(plain, self.plain, self.bins)], 1)
 
     def update(self, x: Tensor) -> None:
         self.count += len(x)

@@ -29,15 +29,8 @@ from runner.nets.images import CNN, WIDTH, scaled
 from runner.nets.kernels.inputs import Scaling, network_inputs
 from runner.nets.kernels.layer_stack import LayerStack
 from runner.nets.kernels.seam import has_kernel, is_exactly, may_replace, suits_kernels
-from runner.nets.layers import (
-    GRU,
-    MLP,
-    Linear,
-    PerAgent,
-    by_agent,
-    layer_stack,
-)
-from runner.nets.normalizer import INPUT_CLIP, Normalizer
+from runner.nets.layers import GRU, MLP, Linear, PerAgent, by_agent, layer_stack
+from runner.nets.normalizer import INPUT_CLIP, Normalizer, prepare_features
 
 GRU_NUMBERS = 8  # that a gradient needs for each unit: gates, outputs, and their gradients
 
@@ -58,6 +51,11 @@ class NetworkParams(EncoderParams):
     image_side: Count
     network: str | None
     network_args: dict[str, Any]
+
+    @property
+    def shares_weights(self) -> bool:
+        """Whether the agents of a group have one set of weights."""
+        return self.share not in ("none", False)
 
 
 class Network(nn.Module):
@@ -81,7 +79,7 @@ class Network(nn.Module):
         """
         super().__init__()
         self.agents = agents
-        self.sets = agents if params.share in ("none", False) else 1  # of weights
+        self.sets = 1 if params.shares_weights else agents  # of weights
         self.ids = agents if params.agent_id and agents > self.sets else 0  # the one-hot id's size
         extra_row = FeatureRow.unmeasured(extra) if isinstance(extra, int) else extra
         row = feature_row(codecs).followed_by(extra_row)
@@ -143,14 +141,10 @@ class Network(nn.Module):
         if x.is_cpu and not x.requires_grad and (scaling := self.kernel_scaling()):
             return Encoded(network_inputs(x, agent, scaling), encoded.images)
 
-        if self.encoder is not None:
-            x = self.normalizer(x)  # with the bins
+        if self.encoder is None:
+            x = prepare_features(x, self.normalizer, self.bins)
         else:
-            if not self.normalizer.is_identity:
-                x = self.normalizer(x).clamp_(-INPUT_CLIP, INPUT_CLIP)
-            x = x.float()
-            if self.bins.size:
-                x = torch.cat([x, self.bins(encoded.features.float())], 1)
+            x = self.normalizer(x)  # an `EntityNormalizer`, which does that for each set
         if self.ids:
             one_hot_ids = torch.eye(self.ids, device=x.device).index_select(0, agent)
             x = torch.cat([x, one_hot_ids], 1)
@@ -208,7 +202,7 @@ class Network(nn.Module):
         normalizer = self.normalizer
         if self.bins.size or not is_exactly(normalizer, Normalizer):
             return None
-        if not may_replace(self.prepare, normalizer.forward):
+        if not may_replace(self.prepare, prepare_features, normalizer.forward):
             return None
         clip = math.inf if normalizer.is_identity else INPUT_CLIP
         return Scaling(normalizer.shift.numpy(), normalizer.scale.numpy(), clip, self.ids)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from runner.core.trees import Array
+from runner.nets.bins import Bins
 from runner.nets.kernels.seam import has_kernel
 
 INPUT_CLIP = 10.0  # normalised inputs are clipped to this many standard deviations
@@ -101,3 +102,14 @@ class Normalizer(nn.Module):
         delta = batch_mean - self.mean
         self.mean += weight * delta
         self.variance += weight * (batch_variance - self.variance + (1 - weight) * delta.square())
+
+
+@has_kernel("00000000")
+def prepare_features(x: Tensor, normalizer: Normalizer, bins: Bins) -> Tensor:
+    """Raw features `[N, F]` as a network's inputs: standardised and clipped, then their bins."""
+    normalized = x
+    if not normalizer.is_identity:
+        normalized = normalizer(x).clamp_(-INPUT_CLIP, INPUT_CLIP)
+    if not bins.size:
+        return normalized.float()
+    return torch.cat([normalized.float(), bins(x.float())], 1)

@@ -17,7 +17,7 @@ from runner.core.stored import stored
 from runner.core.trees import Array, Tree, some, tree_map, widen
 from runner.core.view import Outcome, View
 from runner.data.team_ledgers import Acted
-from runner.learn.team import LearningTeam
+from runner.learn.learning_team import LearningTeam
 from runner.nets.devices import device_memory
 from runner.planning.model import Model
 from runner.planning.team import ModelTeam, ModelTeamParams

@@ -66,7 +66,7 @@ class Planner(ABC, Generic[P]):
     def act(self, view: View, memory: Tree, rng: np.random.Generator, mode: Mode) -> Choice:
         joint, codec = self.model.joint, self.codec
         copies = len(view.acts)
-        plan, time = self._recall(view, memory)
+        plan, time = self._plan_and_time(view, memory)
         state = joint.to_state(view, time)
         decides = state.acts.sum(1) > 0
         if self.model.ready:
@@ -84,7 +84,7 @@ class Planner(ABC, Generic[P]):
         actions = joint.u.decode(np.hstack([codec.in_units(continuous), one_hot]))
         return Choice(actions, PlanMemory(plan, time + decides))
 
-    def _recall(self, view: View, memory: Tree) -> tuple[Array, Array]:
+    def _plan_and_time(self, view: View, memory: Tree) -> tuple[Array, Array]:
         """A copy of the memory's plan and time, with zeros where an episode begins."""
         copies = len(view.acts)
         plan = np.zeros((copies, self.params.horizon, self.model.joint.u.size), np.float32)

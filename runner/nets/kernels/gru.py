@@ -170,7 +170,7 @@ def _backward_sequences(
     grad_memory: Array,
     grad_layers: Array,
 ) -> None:
-    """`grad_memory` time_starts at zero, and carries each sequence's gradient back through time."""
+    """`grad_memory` starts at zero, and carries each sequence's gradient back through time."""
     width = x.shape[1]
     scratch = aligned(2 * CHUNK * 3 * width).reshape(2, CHUNK, 3 * width)
     spare = aligned(max(CHUNK, 3 * width) * width)

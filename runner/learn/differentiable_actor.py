@@ -1,0 +1,76 @@
+"""The actor of a policy that follows a critic's gradient, as in DDPG and SAC."""
+
+from abc import abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from runner.core.actions import ActionCodec
+from runner.core.protocols import Mode
+from runner.core.trees import Tree
+from runner.data.encoder import Chosen
+from runner.learn.policy import Actor
+from runner.nets.distribution import Action, gumbel, one_hot_argmax, uniform_over_legal
+from runner.nets.kernels.seam import has_kernel
+from runner.nets.network import Network
+
+
+class DifferentiableActor(Actor):
+    """Its network's outputs begin with the logits, then a number for each continuous element."""
+
+    bounded: Tensor
+
+    def __init__(self, network: Network, actions: ActionCodec) -> None:
+        super().__init__(network, actions)
+        self.warming_up = False  # whether it explores uniformly at random
+        self.all_bounded = bool(actions.bounded.all())
+        self.register_buffer("bounded", torch.as_tensor(actions.bounded), persistent=False)
+
+    @abstractmethod
+    def sample(self, outputs: Tensor, legal: Tree, rng: np.random.Generator, mode: Mode) -> Action:
+        """In the mode `sample` or `explore`."""
+
+    @property
+    def random_action_rate(self) -> float:
+        """The probability of a uniformly random discrete action while it explores."""
+        return 0.0
+
+    def logits(self, outputs: Tensor, legal: Tree) -> Tensor:
+        """`[..., D, M]`, masked."""
+        return self.masker(outputs[..., : self.actions.width], legal)
+
+    @has_kernel("a5e67d10")
+    def mean(self, outputs: Tensor) -> Tensor:
+        """`[..., C]`: the continuous action before `squash`."""
+        start = self.actions.width
+        return outputs[..., start : start + self.actions.continuous_size]
+
+    @has_kernel("d4d86735")
+    def squash(self, action: Tensor) -> Tensor:
+        """tanh, for the elements that have two bounds."""
+        return (
+            action.tanh() if self.all_bounded else torch.where(self.bounded, action.tanh(), action)
+        )
+
+    def choose(
+        self, outputs: Tensor, legal: Tree, agent: Tensor, rng: np.random.Generator, mode: Mode
+    ) -> Chosen:
+        if mode == "greedy":
+            action = Action(self.logits(outputs, legal).argmax(-1), self.squash(self.mean(outputs)))
+        elif mode == "explore" and self.warming_up:
+            discrete = gumbel(self.logits(torch.zeros_like(outputs), legal), rng).argmax(-1)
+            continuous = self.actions.random_continuous(rng, (len(outputs),))
+            action = Action(discrete, outputs.new_tensor(continuous))
+        else:
+            action = self.sample(outputs, legal, rng, mode)
+        never = outputs.new_zeros(len(outputs), dtype=torch.bool)
+        return Chosen(action.discrete, action.continuous, exploratory=never)
+
+    def probabilities(self, outputs: Tensor, legal: Tree, agent: Tensor, mode: Mode) -> Tensor:
+        logits = self.logits(outputs, legal)
+        probs = one_hot_argmax(logits) if mode == "greedy" else logits.softmax(-1)
+        if mode == "explore":
+            rate = 1.0 if self.warming_up else self.random_action_rate
+            probs = probs.lerp(uniform_over_legal(logits), rate)
+        return self.masker.flatten(probs)
