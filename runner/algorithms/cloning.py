@@ -46,7 +46,7 @@ class Cloning(NeuralTeam):
 
     params: Params
     label = "behaviour cloning"
-    structure = (*NeuralTeam.structure, "distribution")
+    architecture_keys = (*NeuralTeam.architecture_keys, "distribution")
     optimizer: Any = None
     memories: Any = None  # by group: the hidden state before each decision, as it last was
     pace: Any = None

@@ -59,15 +59,10 @@ class DDPG(OffPolicyActorCritic):
     def target(self, batch: Batch) -> Tensor:
         """y = r + discount * min_i Q'_i(s', mu'(s') + noise), by the target networks."""
         next_action = []
-        for rows, outputs in zip(
-            batch.next.groups, batch.next.forward(self.target_actors), strict=True
-        ):
-            actor: Any = self.actors[rows.group]
-            discrete = actor.logits(outputs.values, rows.seen.legal).argmax(-1)
-            continuous = actor.squash(actor.mean(outputs.values))
-            next_action.append(
-                Action(discrete, actor.perturbed(continuous, self._smoothing(continuous)))
-            )
+        for actor, outputs, legal in batch.next.each_actor(self.target_actors):
+            mu = actor.greedy(outputs, legal)
+            smoothed = actor.perturbed(mu.continuous, self._smoothing(mu.continuous))
+            next_action.append(Action(mu.discrete, smoothed))
         next_value = self.target_critic(batch.next, next_action).amin(-1)
         return batch.reward + batch.discount * next_value
 
@@ -80,15 +75,14 @@ class DDPG(OffPolicyActorCritic):
 
         Large outputs saturate tanh and softmax, after which no gradient can bring them back.
         """
-        all_outputs = [outputs.values for outputs in batch.forward(self.actors)]
-        action = []
-        for rows, outputs in zip(batch.groups, all_outputs, strict=True):
-            actor: Any = self.actors[rows.group]
-            action.append(actor.relaxed_action(outputs, rows.seen.legal, self.rng))
+        groups = batch.each_actor(self.actors)
+        action = [
+            actor.relaxed_action(outputs, legal, self.rng) for actor, outputs, legal in groups
+        ]
         value = batch.mean(self.critic(batch, action, count=1)[..., 0])
         self.log("policy_loss", -value)
-        size = batch.mean(batch.join([outputs.square().mean(-1) for outputs in all_outputs]))
-        return self.params.output_penalty(self.clock) * size - value
+        squared_outputs = batch.join([outputs.square().mean(-1) for _, outputs, _ in groups])
+        return self.params.output_penalty(self.clock) * batch.mean(squared_outputs) - value
 
     def _smoothing(self, action: Tensor) -> Tensor | float:
         """TD3's noise on the target action: clip(N(0, target_noise), -c, c)."""

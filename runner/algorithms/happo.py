@@ -44,8 +44,13 @@ class HAPPO(PPO):
                 "does not fit HAPPO, whose ratios need every row. Set it to 1, or use mappo",
             )
         super().setup()
-        # With one optimiser, Adam's momentum would move an agent's weights in another's turn.
-        self.actor_optimizer = None
+
+    def setup_optimizers(self) -> None:
+        """Assign `critic_optimizer`, and `agent_optimizers` in place of `actor_optimizer`.
+
+        With one optimiser, Adam's momentum would move an agent's weights in another's turn.
+        """
+        self.critic_optimizer = self.make_optimizer(self.critic, lr=self.params.critic_lr)
         self.agent_optimizers = [
             self.make_optimizer(actor)
             for group, actor in zip(self.groups, self.actors, strict=True)

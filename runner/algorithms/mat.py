@@ -48,15 +48,16 @@ class MAT(PPO):
 
     params: Params
     live_policy: "Transformer"
-    structure = (*PPO.structure, "width", "blocks", "heads")
+    architecture_keys = (*PPO.architecture_keys, "width", "blocks", "heads")
     joint, central = True, False
     label = "MAT"
 
-    def setup(self) -> None:
-        super().setup()
-        # With an optimiser of its own, even a tiny value loss would reshape the shared encoder.
+    def setup_optimizers(self) -> None:
+        """Assign `actor_optimizer` alone, which also trains the critic.
+
+        With an optimiser of its own, even a tiny value loss would reshape the shared encoder.
+        """
         self.actor_optimizer = self.make_optimizer(self.live_policy, self.critic)
-        self.critic_optimizer = None
 
     def update_actor(self, minibatch: Batch, optimizer: Optimizer) -> list[float]:
         """The step is on the sum of the encoder's value loss and the decoder's policy loss."""

@@ -71,10 +71,16 @@ class PPO(OnPolicy):
             )
         super().setup()
         self.critic = self.networks["critics"] = self.make_critic()
-        # Two optimisers, so that the critic's gradient cannot use up the actor's clipped norm.
+        self.setup_optimizers()
+        self._divergences: list[float] = []  # of the last epoch's minibatches, in all groups
+
+    def setup_optimizers(self) -> None:
+        """Assign `actor_optimizer` and `critic_optimizer`. `self.critic` has been made by now.
+
+        They are two, so that the critic's gradient cannot use up the actor's clipped norm.
+        """
         self.actor_optimizer = self.make_optimizer(self.live_policy)
         self.critic_optimizer = self.make_optimizer(self.critic, lr=self.params.critic_lr)
-        self._divergences: list[float] = []  # of the last epoch's minibatches, in all groups
 
     def make_critic(self) -> Any:
         return ValueCritic(self, self.params.normalize_values)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from runner.config.needs import Needs, needs_learning
 from runner.core.stored import stored
@@ -29,8 +29,17 @@ class QLearning(ValueBased, OffPolicy):
 
     def setup(self) -> None:
         super().setup()
+        extra_networks = self.make_extra_networks()
+        self.networks.update(extra_networks)
         self.optimizer = self.make_optimizer(self.networks)
-        self.make_targets("policy", "mixer")
+        self.make_targets("policy", "mixer", *extra_networks)
+
+    def make_extra_networks(self) -> dict[str, nn.Module]:
+        """Further modules that `td_loss` trains, by name. By default there are none.
+
+        Each joins `networks`, gets a copy in `target_networks`, and shares the agents' optimiser.
+        """
+        return {}
 
     def update(self, batch: Batch) -> Tensor:
         if self.has_mixer:

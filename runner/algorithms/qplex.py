@@ -50,9 +50,10 @@ class QPLEX(QLearning):
     def _one_hot(self, batch: Batch, action: Any) -> Tensor:
         """The joint action, `[N, F]`, with zeros for the dead and off turn."""
         parts = []
-        for rows, taken in zip(batch.groups, each_group(action), strict=True):
-            one_hot = self.actors[rows.group].masker.one_hot(taken.discrete)
-            parts.append((one_hot * rows.seen.acts[..., None]).flatten(1))
+        groups = zip(self.actors, each_group(action), batch.from_team(batch.acts), strict=True)
+        for actor, taken, acts in groups:
+            one_hot = actor.masker.one_hot(taken.discrete)
+            parts.append((one_hot * acts[..., None]).flatten(1))
         return torch.cat(parts, 1)
 
 

@@ -94,19 +94,23 @@ class SAC(OffPolicyActorCritic):
         return self.params.temperature(self.clock) * sample.log_temperature_scale.detach().exp()
 
     def sample(self, batch: Batch) -> PolicySample:
-        samples = []
-        for rows, outputs in zip(batch.groups, batch.forward(self.actors), strict=True):
-            actor: Any = self.actors[rows.group]
-            samples.append(actor.reparameterised_sample(outputs.values, rows.seen.legal, self.rng))
-        actions, *tensors = zip(*samples, strict=True)
-        return PolicySample(list(actions), *(batch.join(parts) for parts in tensors))
+        samples = [
+            actor.reparameterised_sample(outputs, legal, self.rng)
+            for actor, outputs, legal in batch.each_actor(self.actors)
+        ]
+        return PolicySample(
+            action=[sample.action for sample in samples],
+            entropy=batch.join([sample.entropy for sample in samples]),
+            target_entropy_scale=batch.join([sample.target_entropy_scale for sample in samples]),
+            log_temperature_scale=batch.join([sample.log_temperature_scale for sample in samples]),
+        )
 
     @torch.no_grad()
     def _log_entropies(self, batch: Batch, sample: PolicySample) -> None:
-        actions = [self.groups[rows.group].actions for rows in batch.groups]
+        groups = self.groups if batch.is_joint else [self.groups[batch.group]]
         kinds = {
-            "discrete": any(codec.width for codec in actions),
-            "continuous": any(codec.continuous_size for codec in actions),
+            "discrete": any(group.actions.width for group in groups),
+            "continuous": any(group.actions.continuous_size for group in groups),
         }
         entropy, temperature = sample.entropy, self.temperature(sample)
         if batch.is_joint:

@@ -76,7 +76,7 @@ class SIMS(NFSP):
     params: Params
     average: SignalPolicy
     label = "SIMS"
-    structure = (*NFSP.structure, "signals")
+    architecture_keys = (*NFSP.architecture_keys, "signals")
     needs_whole_episodes = True
     overrule = None  # type: ignore[assignment]  # it learns from its own play alone
 
@@ -126,11 +126,12 @@ class SIMS(NFSP):
         if batch.action is not None:
             present = self._one_hot(each_group(batch.action), batch.acts)
         q_values = []
-        for actor, rows, outputs in zip(actors, batch.groups, batch.forward(actors), strict=True):
-            decisions, agents = rows.agent.shape
+        groups = zip(batch.each_actor(actors), each_group(batch.agent), strict=True)
+        for (actor, outputs, legal), agent in groups:
+            decisions, agents = agent.shape
             actions = [part.repeat_interleave(agents, 0) for part in (past, present)]
-            head = actor.head(outputs.values.flatten(0, 1), rows.agent.flatten(), *actions)
-            q_values.append(actor(head.unflatten(0, (decisions, agents)), rows.seen.legal))
+            head = actor.head(outputs.flatten(0, 1), agent.flatten(), *actions)
+            q_values.append(actor(head.unflatten(0, (decisions, agents)), legal))
         return q_values
 
     def target(self, batch: Batch) -> Tensor:

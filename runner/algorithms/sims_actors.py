@@ -4,7 +4,7 @@ S is the number of signals. W is that of all choices of all the team's agents, g
 """
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from runner.core.protocols import Choice, Mode, Policy
 from runner.core.trees import Array, Tree, some, take
 from runner.core.view import View
 from runner.data.encoder import Chosen, ObservationEncoder, Seen
-from runner.learn import Actor, Batch, JointPolicy
+from runner.learn import Actor, Batch, JointPolicy, each_group
 from runner.learn.policy import NeuralPolicy
 from runner.learn.value_based import QActor
 from runner.nets import Network
@@ -74,6 +74,7 @@ class ResponseActor(QActor):
 class ResponsePolicy(JointPolicy):
     """The team's best response. It plays only in training, where `SIMS.encode` gives its inputs."""
 
+    actors: Any  # a `ResponseActor` for each group
     reads_state = True  # which is the team's last actions
 
     def choose_jointly(
@@ -84,11 +85,11 @@ class ResponsePolicy(JointPolicy):
         present = torch.zeros_like(past)
         start = 0  # of the next agent's choices, among the W
         chosen = []
-        for rows, group_outputs in zip(batch.groups, outputs, strict=True):
-            actor = cast(ResponseActor, self.actors[rows.group])
-            inputs = group_outputs, rows.agent, rows.seen.legal, rows.seen.acts
-            for number in range(rows.agent.shape[1]):
-                features, agent, legal, acts = take(inputs, (slice(None), number))
+        by_group = outputs, each_group(batch.agent), each_group(batch.legal)
+        for actor, *inputs in zip(self.actors, *by_group, strict=True):
+            for number in range(actor.network.agents):
+                features, agent, legal = take(inputs, (slice(None), number))
+                acts = batch.acts[:, len(chosen)]
                 head = actor.head(features, agent, past, present)
                 chosen.append(actor.choose(head, legal, agent, rng, mode))
                 one_hot = actor.masker.one_hot(chosen[-1].discrete)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from runner.algorithms.q_learning import QLearning
 from runner.config.needs import Needs, needs_learning
@@ -35,11 +35,9 @@ class WQMIX(QLearning):
 
     params: Params
 
-    def setup(self) -> None:
-        super().setup()
-        self.networks["critics"] = QCritic(self, count=1, tabular=True)
-        self.optimizer = self.make_optimizer(self.networks)
-        self.make_targets("policy", "mixer", "critics")
+    def make_extra_networks(self) -> dict[str, nn.Module]:
+        """The unrestricted critic of `q_star`, under the name `critics`."""
+        return {"critics": QCritic(self, count=1, tabular=True)}
 
     def target(self, batch: Batch) -> Tensor:
         """y = r + discount * Q*'(s', argmax_a Q_tot(s', a)), `[N]`, where Q*' is Q*'s target."""

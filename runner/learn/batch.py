@@ -130,9 +130,9 @@ class Batch:
     def next_state(self) -> Any:
         return self.next.state
 
-    def join(self, by_group: Sequence[Tensor]) -> Tensor:
+    def join(self, tensors: Sequence[Tensor]) -> Tensor:
         """One tensor of each group's, along the agent axis."""
-        return by_group[0] if len(by_group) == 1 else torch.cat(list(by_group), 1)
+        return tensors[0] if len(tensors) == 1 else torch.cat(list(tensors), 1)
 
     def mean(self, values: Tensor) -> Tensor:
         """The mean of a value of each agent, over those that act."""
@@ -269,6 +269,16 @@ class Batch:
         if not self.is_joint:
             raise RunError("This team communicates, so its networks need a batch of all agents.")
         return communicate(actors, outputs, [rows.seen.acts for rows in self.groups])
+
+    def each_actor(self, actors: Sequence[Actor]) -> list[tuple[Any, Tensor, Any]]:
+        """Run the networks, and give `(actor, outputs, legal)` for each of the batch's groups.
+
+        `actors` is as in `forward`. `outputs` is a tensor `[..., outputs]`, and `legal` the mask.
+        """
+        return [
+            (actors[rows.group], outputs.values, rows.seen.legal)
+            for rows, outputs in zip(self.groups, self.forward(actors), strict=True)
+        ]
 
     def _forward(self, actor: Actor, rows: GroupRows) -> Outputs:
         if not self.is_joint:

@@ -53,11 +53,15 @@ class DifferentiableActor(Actor):
             action.tanh() if self.all_bounded else torch.where(self.bounded, action.tanh(), action)
         )
 
+    def greedy(self, outputs: Tensor, legal: Tree) -> Action:
+        """The action without noise: the highest logits, and the squashed mean."""
+        return Action(self.logits(outputs, legal).argmax(-1), self.squash(self.mean(outputs)))
+
     def choose(
         self, outputs: Tensor, legal: Tree, agent: Tensor, rng: np.random.Generator, mode: Mode
     ) -> Chosen:
         if mode == "greedy":
-            action = Action(self.logits(outputs, legal).argmax(-1), self.squash(self.mean(outputs)))
+            action = self.greedy(outputs, legal)
         elif mode == "explore" and self.warming_up:
             discrete = gumbel(self.logits(torch.zeros_like(outputs), legal), rng).argmax(-1)
             continuous = self.actions.random_continuous(rng, (len(outputs),))

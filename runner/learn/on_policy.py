@@ -51,7 +51,7 @@ class OnPolicy(LearningTeam):
         NEEDS: ClassVar[Needs] = (needs_learning("rollout"), *DISTRIBUTION_NEEDS)
 
     params: Params
-    structure = (*LearningTeam.structure, "distribution")
+    architecture_keys = (*LearningTeam.architecture_keys, "distribution")
     label = "on-policy learner"
     buffer: Any = None
     _has_dropped = False

@@ -1,6 +1,5 @@
 """The critic in a policy file, rebuilt without a game, to say what its agents expect to get."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -19,7 +18,6 @@ from runner.learn.decision_batches import joint_batch
 from runner.learn.policy import NeuralPolicy
 from runner.learn.reward_unit import RewardUnit
 from runner.learn.team import NeuralTeam, state_dict_of
-from runner.nets.distribution import Action
 
 
 def team_batch(
@@ -83,11 +81,9 @@ class StoredCritic:
         return self.critic.value_normalizer(batch).denormalize(self.critic(batch))
 
     def _action_values(self, batch: Batch) -> Tensor:
-        actors: Sequence[Any] = self.team.actors
-        actions = []
-        for rows, outputs in zip(batch.groups, batch.forward(actors), strict=True):
-            actor = actors[rows.group]
-            discrete = actor.logits(outputs.values, rows.seen.legal).argmax(-1)
-            actions.append(Action(discrete, actor.squash(actor.mean(outputs.values))))
+        actors = self.team.actors
+        actions = [
+            actor.greedy(outputs, legal) for actor, outputs, legal in batch.each_actor(actors)
+        ]
         memories = self.team.actor_features(batch, actors)
         return self.critic(batch, actions, memories).amin(-1)

@@ -64,8 +64,8 @@ class NeuralTeam(ABC):
             *NETWORK_NEEDS,
         )
 
-    # Weights only make sense with the values of these parameters that they were learned with.
-    structure: tuple[str, ...] = (
+    # `team.load` refuses a policy that was learned with other values of these keys.
+    architecture_keys: tuple[str, ...] = (
         *(field.name for field in fields(CommunicationParams) if field.name != "normalize_epsilon"),
         "action_scale",
     )

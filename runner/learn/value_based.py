@@ -67,7 +67,7 @@ class ValueBased(LearningTeam):
                 raise ParamError("mixer", "should be none, vdn, qmix or a module:Class")
 
     params: Params
-    structure = (*LearningTeam.structure, "duelling")
+    architecture_keys = (*LearningTeam.architecture_keys, "duelling")
     target_networks: Any  # those of `OffPolicy`
     _spreads_epsilon = True
 

@@ -114,7 +114,7 @@ class ImaginingTeam(ModelTeam[P]):
                 "learner.algorithm",
                 "needs whole episodes, which a model's rollouts are not. Pick another learner",
             )
-        self.structure += self.inner.structure
+        self.architecture_keys += self.inner.architecture_keys
 
     def policy(self) -> Policy:
         return self.inner.policy()

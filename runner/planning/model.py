@@ -66,7 +66,7 @@ class Model:
         forbidden   each discrete choice's probability of being illegal, in a game with masks
     """
 
-    structure = ("algorithm", "hidden", "activation", "reward")  # as `NeuralTeam.structure`
+    architecture_keys = ("algorithm", "hidden", "activation", "reward")  # as a `NeuralTeam`'s
 
     def __init__(self, context: Context, values: Mapping[str, Any]) -> None:
         self.joint = JointSpaces(context)

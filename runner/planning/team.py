@@ -48,7 +48,7 @@ class ModelTeam(ABC, Generic[P]):
     The transitions from before the model is ready are its warm-up.
     """
 
-    structure = tuple(f"model.{name}" for name in Model.structure)
+    architecture_keys = tuple(f"model.{name}" for name in Model.architecture_keys)
     reads_state = False
 
     def __init__(self, context: Context, params: P) -> None:

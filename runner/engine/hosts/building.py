@@ -44,7 +44,7 @@ def build_team(recipe: Recipe, context: Context, global_generators: GlobalGenera
                 f"{loaded.source}: {source} has no load_weights to take it with. To play a "
                 f"stored policy as it is, use team@{recipe.name}=saved."
             )
-        _check_structure(getattr(team, "structure", ()), params, loaded)
+        _check_structure(getattr(team, "architecture_keys", ()), params, loaded)
         loaded.load_into(team, recipe.spec)
     return team
 
