@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from runner.core.errors import RunError
 from runner.core.trees import Array
 from runner.nets.bins import Bins
 from runner.nets.kernels.seam import has_kernel
@@ -78,8 +79,15 @@ class Normalizer(nn.Module):
 
     def update(self, x: Tensor) -> None:
         """Merge the moments of `x[..., F]` into those of all earlier rows (Chan et al. 1979)."""
-        if x.ndim > 2:
-            x = x.flatten(0, -2)
+        size = len(self.mean)
+        if x.ndim == 1 and size == 1:
+            x = x[:, None]
+        if x.ndim < 2 or x.shape[-1] != size:  # it would broadcast without an error
+            raise RunError(
+                f"A Normalizer of {size} features is updated with rows [..., {size}], but got "
+                f"{list(x.shape)}."
+            )
+        x = x.detach().flatten(0, -2)
         if self.is_identity or not len(x):
             self.count += len(x)
             return

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from runner import RunError
 from runner.nets.bins import Bins
 from runner.nets.layers import GRU, MLP, Linear, PerAgent, by_agent, layer_stack
 from runner.nets.normalizer import Normalizer
@@ -21,6 +22,19 @@ def test_the_normalizer_standardises_the_tracked_features_over_all_batches():
     for batch in ([[2.0, 5], [4, 5], [4, 5]], [[4.0, 5], [5, 5], [5, 5], [7, 5], [9, 5]]):
         normalizer.update(torch.tensor(batch))  # mean 5, deviation 2
     torch.testing.assert_close(normalizer(torch.tensor([[9.0, 3]])), torch.tensor([[2.0, 3]]))
+
+
+def test_no_gradient_passes_through_the_normalizers_statistics():
+    normalizer, x = Normalizer(1), torch.tensor([[1.0], [5.0]], requires_grad=True)
+    normalizer.update(x)  # mean 3, deviation 2
+    (gradient,) = torch.autograd.grad(normalizer(x).sum(), x)
+    torch.testing.assert_close(gradient, torch.full((2, 1), 0.5))
+
+
+@pytest.mark.parametrize("shape", [(3,), (4, 1)])
+def test_the_normalizer_refuses_rows_of_another_size(shape):
+    with pytest.raises(RunError, match=r"rows \[..., 3\]"):
+        Normalizer(3).update(torch.ones(shape))
 
 
 def test_bins_share_a_bounded_value_between_its_two_nearest_points():
