@@ -138,6 +138,11 @@ class Batch:
         """The mean of a value of each agent, over those that act."""
         if not self.is_joint:
             return values.mean()
+        if values.shape != self.acts.shape:  # it might broadcast without an error
+            raise RunError(
+                f"batch.mean takes a value for each agent, {list(self.acts.shape)}, but got "
+                f"{list(values.shape)}. For a value of the whole team, use its own .mean()."
+            )
         return torch.where(self.acts, values, 0).sum() / self.acts.sum()
 
     def as_team(self) -> "Batch":
@@ -163,6 +168,12 @@ class Batch:
 
     def with_fields(self, **values: Tensor) -> "Batch":
         """A batch with these attributes replaced or added. Each is `[N, ...]`."""
+        for name, value in values.items():
+            if isinstance(value, Tensor) and value.shape[:1] != (len(self),):
+                raise RunError(
+                    f"with_fields needs an entry of {name} for each of the batch's {len(self)} "
+                    f"rows, but it has the shape {list(value.shape)}."
+                )
         known = {name: values.pop(name) for name in PER_ROW if name in values}
         for name in values:
             if hasattr(Batch, name) or name in vars(self):

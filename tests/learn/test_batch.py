@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -62,3 +64,26 @@ def test_one_agents_batch_has_its_decisions_and_the_teams_fields():
     assert batch.of_agent(1).reward.tolist() == [11, 31]
     assert batch.of_agent(2).reward.tolist() == [1]
     assert batch.select(np.array([1, 2])).of_agent(0) is None
+
+
+def test_a_field_with_another_number_of_rows_is_refused():
+    with pytest.raises(RunError, match="each of the batch's 4 rows"):
+        joint_batch().with_fields(bonus=NUMBERS.flatten())
+
+
+def test_a_value_of_the_team_is_not_averaged_as_if_it_were_each_agents():
+    batch = joint_batch().select(np.arange(3))  # as many rows as agents
+    with pytest.raises(RunError, match="a value for each agent"):
+        batch.mean(batch.as_team().reward)
+
+
+def test_each_actor_comes_with_its_own_groups_outputs_and_mask():
+    def actor(factor):
+        return SimpleNamespace(
+            network=SimpleNamespace(communication=None),
+            outputs=lambda seen, *_: (factor * seen.obs.features, None),
+        )
+
+    actors = [actor(1), actor(-1)]
+    ((second, outputs, legal),) = joint_batch().split()[1].each_actor(actors)
+    assert (second is actors[1], outputs.tolist(), legal) == (True, [[-2]], None)
