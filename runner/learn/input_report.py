@@ -6,10 +6,11 @@ from runner.core.entity_sets import EntitySet
 from runner.core.image_parts import ImagePart, part_name
 from runner.core.observations import ObservationCodec
 from runner.core.spaces import Leaf
+from runner.core.stored import is_built_in_class
+from runner.learn.critics import QCritic, ValueCritic
 from runner.learn.team import NeuralTeam
-from runner.learn.value_based import ValueBased
 from runner.nets.encoders import EncoderName, encoded_sets, encoder_for
-from runner.nets.mixers import mixer_encoder
+from runner.nets.mixers import StateNetwork, UsersMixer, mixer_encoder
 
 MAX_PARTS = 8  # that are named for one observation
 
@@ -23,18 +24,28 @@ def describe_inputs(team: Any) -> str | None:
     observations = dict.fromkeys(_describe(codec, encoder) for codec in team.encoder.codecs)
     phrases = list(observations)
     if team.encoder.state_codecs and team.context.spec.state_space is not None:
-        phrases.append(f"the state: {_describe(team.encoder.state_codecs[0], _of_critic(team))}")
+        codec = team.encoder.state_codecs[0]
+        readings = dict.fromkeys(_describe(codec, name) for name in _state_encoders(team))
+        phrases += [f"the state: {reading}" for reading in readings]
     if any(actor.actions.wide.any() for actor in team.actors):
         phrases.append("wide actions on a logarithmic scale")
     return "; ".join(phrases)
 
 
-def _of_critic(team: NeuralTeam) -> EncoderName:
-    """The encoder that reads the state: a mixer's, or a critic's."""
+def _state_encoders(team: NeuralTeam) -> list[EncoderName]:
+    """The encoder of each of the team's networks that reads the state. VDN has no such network."""
     params: Any = team.params
-    if isinstance(team, ValueBased):
-        return mixer_encoder(params.encoder)
-    return getattr(params, "critic_encoder", None) or params.encoder
+    encoders: list[EncoderName] = []
+    for module in team.networks.modules():
+        if isinstance(module, StateNetwork):
+            encoders.append(mixer_encoder(params.encoder))
+        elif isinstance(module, UsersMixer):
+            encoders.append("none")
+        elif isinstance(module, ValueCritic | QCritic):
+            encoders.append(getattr(params, "critic_encoder", None) or params.encoder)
+    if not (encoders or is_built_in_class(type(team))):  # its own modules get `batch.state`
+        return ["none"]
+    return encoders
 
 
 def _describe(codec: ObservationCodec, encoder: EncoderName) -> str:
