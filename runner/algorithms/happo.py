@@ -14,9 +14,11 @@ import torch
 from torch import Tensor
 
 from runner.algorithms.ppo import PPO
+from runner.config.limits import check_fits
 from runner.core.errors import ParamError
 from runner.core.stored import stored
 from runner.learn import Batch
+from runner.nets.devices import device_memory
 
 
 @stored("happo", agent_optimizers="agent_optimizers")
@@ -50,6 +52,9 @@ class HAPPO(PPO):
 
         With one optimiser, Adam's momentum would move an agent's weights in another's turn.
         """
+        check_fits(
+            self._moment_bytes(), device_memory(self.device), "hidden", "Lower it, or use mappo"
+        )
         self.critic_optimizer = self.make_optimizer(self.critic, lr=self.params.critic_lr)
         self.agent_optimizers = [
             self.make_optimizer(actor)
@@ -83,3 +88,10 @@ class HAPPO(PPO):
         for batch in self.minibatches(decisions, self.params.minibatches):
             ratio[batch.row] = (self.actor(batch).log_prob(batch.action) - batch.log_prob).exp()
         return ratio
+
+    def _moment_bytes(self) -> int:
+        """Each agent's optimiser has Adam's two moments for the weights of its whole group."""
+        total = 0
+        for group, actor in zip(self.groups, self.actors, strict=True):
+            total += 2 * len(group.agents) * sum(weights.nbytes for weights in actor.parameters())
+        return total

@@ -120,3 +120,9 @@ def test_an_encoder_for_a_critic_without_entities_is_refused():
 def test_its_critic_takes_as_many_rows_at_once_as_that_of_mappo():
     (chunking,) = trained("env=spread", "Watched", "team.epochs=1").critic.chunkings
     assert chunking.decisions == chunking.rows
+
+
+def test_optimisers_that_would_not_fit_in_memory_are_refused(monkeypatch):
+    monkeypatch.setattr("runner.algorithms.happo.device_memory", lambda _: 200_000)
+    message = refusal("env=spread team=happo team.hidden=[64,64]")  # 67 kB of weights
+    assert "team.hidden" in message and "use mappo" in message
