@@ -19,10 +19,10 @@ def state_readings(line):
 
 
 @pytest.mark.parametrize(
-    ("keys", "by_attention"),
+    ("keys", "by_gnn"),
     [("team=vdn", []), ("team=qmix", [True]), (f"team=qmix team.mixer={__name__}:Sum", [False])],
     ids=["vdn", "qmix", "users"],
 )
-def test_the_state_is_described_as_the_mixer_reads_it(keys, by_attention):
+def test_the_state_is_described_as_the_mixer_reads_it(keys, by_gnn):
     readings = state_readings(f"{TOWN} {keys}")
-    assert ["by attention" in reading for reading in readings] == by_attention
+    assert ["by gnn" in reading for reading in readings] == by_gnn
