@@ -31,6 +31,8 @@ from runner.parallel import replicas
 # A resume reads the recording again.
 @stored("cloning", optimizer="optimizer", memories="memories", pace="pace")
 class Cloning(NeuralTeam):
+    """The team of `team=bc`."""
+
     @dataclass(frozen=True)
     class Params(NeuralTeam.Params):
         recording: str | None

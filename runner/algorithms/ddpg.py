@@ -28,6 +28,11 @@ from runner.nets.distribution import gumbel
 
 
 class DDPG(OffPolicyActorCritic):
+    """Deep deterministic policy gradients (Lillicrap et al. 2016): DDPG, TD3 and MADDPG.
+
+    A variant overrides `target`, `critic_loss` or `actor_loss`.
+    """
+
     @dataclass(frozen=True)
     class Params(OffPolicyActorCritic.Params):
         exploration: Literal["gaussian", "uniform", "ou"]
@@ -57,7 +62,12 @@ class DDPG(OffPolicyActorCritic):
     has_target_actor = True
 
     def target(self, batch: Batch) -> Tensor:
-        """y = r + discount * min_i Q'_i(s', mu'(s') + noise), by the target networks."""
+        """The critics' target, `[N]` or `[N, A]`. It is called without gradients.
+
+            y = r + discount * min_i Q'_i(s', mu'(s') + noise)
+
+        Q' and mu' are the target networks, and the noise is TD3's target policy smoothing.
+        """
         next_action = []
         for actor, outputs, legal in batch.next.each_actor(self.target_actors):
             mu = actor.greedy(outputs, legal)
@@ -67,11 +77,14 @@ class DDPG(OffPolicyActorCritic):
         return batch.reward + batch.discount * next_value
 
     def critic_loss(self, batch: Batch, value: Tensor, target: Tensor) -> Tensor:
-        """E[w * (Q_i(s, a) - y)^2], over the critics i too."""
+        """The squared error of all critics i, as a scalar: `E[w * (Q_i(s, a) - y)^2]`.
+
+        `value` has the shape of `target`, and then an axis over the critics.
+        """
         return (batch.weight[..., None] * (value - target[..., None]).square()).mean()
 
     def actor_loss(self, batch: Batch) -> Tensor:
-        """-E[Q_1(s, mu(s))], and a penalty on the actor's squared outputs.
+        """The scalar `-E[Q_1(s, mu(s))]`, and a penalty on the actor's squared outputs.
 
         Large outputs saturate tanh and softmax, after which no gradient can bring them back.
         """
@@ -93,7 +106,7 @@ class DDPG(OffPolicyActorCritic):
 
     @property
     def target_every(self) -> int:
-        """The target networks move only in an update in which the actor does."""
+        """Updates between two moves of the target networks, which move only when the actor does."""
         return math.lcm(self.params.target_every, self.params.actor_every)
 
     def make_actor(self, group: int) -> Actor:

@@ -23,6 +23,12 @@ from runner.nets.devices import device_memory
 
 @stored("happo", agent_optimizers="agent_optimizers")
 class HAPPO(PPO):
+    """Heterogeneous-agent PPO (Kuba et al. 2022), whose agents learn one after the other.
+
+    In `policy_loss`, `batch` has one agent's decisions, and `batch.advantage` is the team's
+    advantage times the probability ratios of the agents that have learned before it.
+    """
+
     @dataclass(frozen=True)
     class Params(PPO.Params):
         def __post_init__(self) -> None:
@@ -63,6 +69,7 @@ class HAPPO(PPO):
         ]
 
     def update(self, rollout: Batch) -> None:
+        """Update the agents in a random order, each for all epochs, and then the critic."""
         params = self.params
         rollout = self.with_advantages(rollout.with_team_reward())
         rollout = rollout.with_fields(row=torch.arange(len(rollout), device=self.device))

@@ -27,6 +27,11 @@ from runner.nets import Action, ActionDistribution, Network, Normalizer
 
 
 class MAT(PPO):
+    """The multi-agent transformer (Wen et al. 2022), whose agents choose one after the other.
+
+    It is a joint PPO. Its policy is a `JointPolicy`, and its critic a head on that one's encoder.
+    """
+
     @dataclass(frozen=True)
     class Params(PPO.Params):
         width: Few
@@ -60,7 +65,7 @@ class MAT(PPO):
         self.actor_optimizer = self.make_optimizer(self.live_policy, self.critic)
 
     def update_actor(self, minibatch: Batch, optimizer: Optimizer) -> list[float]:
-        """The step is on the sum of the encoder's value loss and the decoder's policy loss."""
+        """One step on the sum of the encoder's value loss and the decoder's policy loss."""
         for batch in minibatch.split(minibatch.weight > 0):
             value_loss = self.value_loss(batch, self.critic(batch))
             optimizer.accumulate(value_loss)
@@ -68,24 +73,28 @@ class MAT(PPO):
         return super().update_actor(minibatch, optimizer)
 
     def update_critic(self, minibatch: Batch) -> None:
-        """It has no step of its own."""
+        """Do nothing, as `update_actor` also trains the critic."""
 
     def make_actor(self, group: int) -> "TokenActor":
+        """Return a group's actor: its embeddings, and its head on the decoder."""
         network = self.make_network(group, self.params.width)
         return TokenActor(network, self.groups[group].actions, self.params)
 
     def make_policy(self, encoder: Any) -> "Transformer":
+        """Return the transformer."""
         return Transformer(encoder, self.actors, self.device, self.params)
 
     def make_critic(self) -> "ValueHead":
+        """Return the value head on the transformer's encoder."""
         return ValueHead(self.live_policy, self.params)
 
     def with_advantages(self, rollout: Batch) -> Batch:
+        """As in `PPO`, from the team's reward. `advantage` is the agents' mean, `[N]`."""
         rollout = super().with_advantages(rollout.with_team_reward())
         return rollout.with_fields(advantage=rollout.advantage.mean(1))
 
     def actor_outputs(self, batch: Batch) -> list[Tensor]:
-        """The decoder's, given the actions that were taken: one pass serves all agents."""
+        """The decoder's outputs, given the actions that were taken: one pass serves all agents."""
         return batch.from_team(self.live_policy.decode_taken_actions(batch.team))
 
 

@@ -43,6 +43,8 @@ from runner.nets.network import seeded, share_across
     average_optimizer="average_optimizer",
 )
 class NFSP(QLearning):
+    """The team of `team=nfsp`. `live_policy` is the best response, and `average` plays tests."""
+
     @dataclass(frozen=True)
     class Params(QLearning.Params):
         anticipation: Rate

@@ -36,6 +36,13 @@ KL_PENALTY_RANGE = 2.0**10  # the penalty stays within this factor of 1, so that
     kl_penalty="kl_penalty",
 )
 class PPO(OnPolicy):
+    """Proximal policy optimisation (Schulman et al. 2017): IPPO, MAPPO, A2C and MMD.
+
+    A variant overrides `advantages`, `value_targets`, `policy_loss` or `value_loss`. With
+    `joint = True`, the losses still get a row for each agent: `policy_loss` of those that act, and
+    `value_loss` also of those that wait.
+    """
+
     @dataclass(frozen=True)
     class Params(CriticParams, OnPolicy.Params):
         epochs: Many
@@ -83,9 +90,15 @@ class PPO(OnPolicy):
         self.critic_optimizer = self.make_optimizer(self.critic, lr=self.params.critic_lr)
 
     def make_critic(self) -> Any:
+        """Return the module that becomes `self.critic`: by default, a `ValueCritic`.
+
+        It maps a batch to normalised values `[N]`, and has `value_normalizer(batch)` and
+        `update_normalizer(batch)`, as that class does.
+        """
         return ValueCritic(self, self.params.normalize_values)
 
     def update(self, rollout: Batch) -> None:
+        """Compute the advantages, then step the actor and the critic on each minibatch."""
         rollout = self.with_advantages(rollout)
         for _ in range(self.params.epochs):
             divergences = []
@@ -97,7 +110,10 @@ class PPO(OnPolicy):
             self._divergences += divergences
 
     def update_actor(self, minibatch: Batch, optimizer: Optimizer) -> list[float]:
-        """A step for each group in the minibatch. Returns their estimates of KL(old, new)."""
+        """Minimise `policy_loss` by a step of `optimizer` for each group in the minibatch.
+
+        It returns each group's estimate of KL(old, new).
+        """
         divergences = []
         for batch in minibatch.split():
             policy = self.actor(batch)
@@ -108,14 +124,17 @@ class PPO(OnPolicy):
         return divergences
 
     def update_critic(self, minibatch: Batch) -> None:
-        """Likewise. In a joint minibatch, it also values the agents that wait for their turn."""
+        """Minimise `value_loss` by a step for each group in the minibatch.
+
+        In a joint minibatch, it also values the agents that wait for their turn.
+        """
         for batch in minibatch.split(minibatch.weight > 0):
             loss = self.value_loss(batch, self.critic(batch))
             self.log("critic_grad_norm", self.critic_optimizer.step(loss))
             self.log("value_loss", loss)
 
     def learn(self, clock: Clock) -> list[Metrics]:
-        """`update` for each group of agents. Then beta adapts, once for the team."""
+        """As `OnPolicy.learn`. Then the KL penalty beta adapts, once for the team."""
         metrics = super().learn(clock)
         if metrics and self.params.kl_target is not None and self._divergences:
             kl, target = fmean(self._divergences), self.params.kl_target(clock)
@@ -124,9 +143,12 @@ class PPO(OnPolicy):
         return metrics
 
     def policy_loss(self, batch: Batch, policy: ActionDistribution) -> Tensor:
-        """-E[min(ratio * A, clip(ratio, 1 - epsilon, 1 + epsilon) * A)] - c * entropy (eqs. 7, 9).
+        """The clipped objective and the entropy bonus, as a scalar loss (eqs. 7, 9).
 
-        With `kl_target` it adds beta * KL(old, new) (eq. 8), and with `proximity` KL(new, old).
+            -E[min(ratio * A, clip(ratio, 1 - epsilon, 1 + epsilon) * A)] - c * entropy
+
+        `policy` is the present one, for the rows of `batch`. With `kl_target` it adds beta times
+        KL(old, new) (eq. 8), and with `proximity` KL(new, old).
         """
         params, epsilon = self.params, self._clip_range
         log_ratio = policy.log_prob(batch.action) - batch.log_prob
@@ -147,11 +169,19 @@ class PPO(OnPolicy):
         return loss
 
     def value_loss(self, batch: Batch, value: Tensor) -> Tensor:
-        """E[(V(s) - target)^2]. Both are normalised. `batch.value` is V(s) before this update."""
+        """The critic's squared error, as a scalar: `E[(V(s) - target)^2]`.
+
+        `value[N]` is normalised, as are `batch.value_target` and `batch.value`, which is V(s)
+        before this update.
+        """
         return (value - batch.value_target).square().mean()
 
     def advantages(self, rollout: Batch, value: Tensor, next_value: Tensor) -> Tensor:
-        """GAE (eqs. 11, 12), in the rewards' units. The rollout is one group's, and is whole."""
+        """`[N]`: GAE (eqs. 11, 12), or V-trace's for the decisions of asynchronous actors.
+
+        It is called without gradients, with one group's whole rollout. `value[N]`, `next_value[N]`
+        and the result are in the rewards' units. The result is standardised afterwards.
+        """
         if "behaviour_ratio" in rollout.extras:
             return self.value_targets(rollout, value, next_value) - value
         gae_lambda = self.params.gae_lambda(self.clock)
@@ -160,7 +190,10 @@ class PPO(OnPolicy):
         )
 
     def value_targets(self, rollout: Batch, value: Tensor, next_value: Tensor) -> Tensor:
-        """The lambda-return, or V-trace for the decisions of asynchronous actors."""
+        """`[N]`: the lambda-return, or V-trace for the decisions of asynchronous actors.
+
+        It is called as `advantages` is, and does not depend on that method.
+        """
         trajectories = rollout.reward, rollout.discount, value, next_value, rollout.successor
         gae_lambda = self.params.gae_lambda(self.clock)
         if "behaviour_ratio" in rollout.extras:

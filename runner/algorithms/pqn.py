@@ -21,6 +21,11 @@ from runner.learn.batch import shaped_like
 
 @stored("pqn", optimizer="optimizer")
 class PQN(ValueBased, OnPolicy):
+    """The parallelised Q-network (Gallici et al. 2024): Q(lambda) on rollouts.
+
+    A variant overrides `target` or `td_loss`, whose shapes are as in `QLearning`.
+    """
+
     @dataclass(frozen=True)
     class Params(ValueBased.Params):  # the other keys of `OnPolicy` are a stochastic policy's
         rollout: Count
@@ -38,6 +43,7 @@ class PQN(ValueBased, OnPolicy):
         self.optimizer = self.make_optimizer(self.networks)
 
     def update(self, rollout: Batch) -> None:
+        """Compute the targets once, then minimise `td_loss` on each epoch's minibatches."""
         if self.has_mixer:
             rollout = rollout.as_team()
         with torch.no_grad():
@@ -54,7 +60,7 @@ class PQN(ValueBased, OnPolicy):
     def target(self, rollout: Batch) -> Tensor:
         """Peng's Q(lambda). It is called once for the whole rollout, without gradients.
 
-        G[t] = r[t] + discount[t] * (lambda * G[t + 1] + (1 - lambda) * max_a Q(s[t + 1], a))
+            G[t] = r[t] + discount[t] * (lambda * G[t + 1] + (1 - lambda) * max_a Q(s[t + 1], a))
 
         Where the rollout ends, G[t + 1] is that maximum too.
         """
@@ -66,7 +72,10 @@ class PQN(ValueBased, OnPolicy):
         )
 
     def td_loss(self, batch: Batch, value: Tensor, target: Tensor) -> Tensor:
-        """E[(Q(s, a) - G)^2]. The weight is 0 for an agent that has terminated, and else 1."""
+        """The squared error, as a scalar: `E[w * (Q(s, a) - G)^2]`.
+
+        w is 0 for an agent that has terminated, and else 1.
+        """
         return (batch.weight * (value - target).square()).mean()
 
     def _greedy_value(self, batch: Batch) -> Tensor:

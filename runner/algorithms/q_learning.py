@@ -18,6 +18,12 @@ from runner.learn.batch import shaped_like
 
 @stored("q_learning", optimizer="optimizer")
 class QLearning(ValueBased, OffPolicy):
+    """Deep Q-learning (Mnih et al. 2015): DQN, and with a mixer VDN and QMIX.
+
+    A variant overrides `target` or `td_loss`. Values and targets are `[N]`, and with a mixer they
+    are the team's. A team that is joint only to communicate has them for each agent, `[N, A]`.
+    """
+
     @dataclass(frozen=True)
     class Params(ValueBased.Params, OffPolicy.Params):
         double: bool
@@ -42,6 +48,7 @@ class QLearning(ValueBased, OffPolicy):
         return {}
 
     def update(self, batch: Batch) -> Tensor:
+        """Minimise `td_loss` by one step. Returns the TD errors."""
         if self.has_mixer:
             batch = batch.as_team()
         value = self.action_value(batch, self.q_values(batch), batch.action)
@@ -55,7 +62,9 @@ class QLearning(ValueBased, OffPolicy):
         return td_error if td_error.ndim == 1 else td_error * (batch.weight > 0)
 
     def target(self, batch: Batch) -> Tensor:
-        """y = r + discount * Q'(s', argmax_a Q(s', a)). It is called without gradients.
+        """The TD target. It is called without gradients.
+
+            y = r + discount * Q'(s', argmax_a Q(s', a))
 
         Q' is the target network. Without `double`, it also picks the action.
         """
@@ -65,7 +74,10 @@ class QLearning(ValueBased, OffPolicy):
         return batch.reward + batch.discount * next_value
 
     def td_loss(self, batch: Batch, value: Tensor, target: Tensor) -> Tensor:
-        """E[w * (Q(s, a) - y)^2], where w is the importance weight of prioritised replay."""
+        """The squared TD error, as a scalar: `E[w * (Q(s, a) - y)^2]`.
+
+        `value` is Q(s, a), `target` is y, and w is the importance weight of prioritised replay.
+        """
         return (batch.weight * (value - target).square()).mean()
 
     @property

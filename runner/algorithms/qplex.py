@@ -22,6 +22,8 @@ TINY = 1e-10  # keeps weights above 0
 
 
 class QPLEX(QLearning):
+    """QPLEX (Wang et al. 2021): `QLearning` with a duplex duelling mixer."""
+
     @dataclass(frozen=True)
     class Params(QLearning.Params):
         margin: NonNegative
@@ -36,12 +38,13 @@ class QPLEX(QLearning):
     label = "QPLEX"
 
     def make_mixer(self) -> nn.Module:
+        """Return the duplex duelling mixer, which has `mixer_width` attention heads."""
         return DuplexDuellingMixer(self, heads=self.params.mixer_width, margin=self.params.margin)
 
     def action_value(
         self, batch: Batch, q_values: Sequence[Tensor], action: Any, target: bool = False
     ) -> Tensor:
-        """Q_tot(s, a), `[N]`."""
+        """`[N]`: Q_tot(s, a), from the agents' values and advantages, and their joint action."""
         q = self.agent_values(batch, q_values, action)
         v = self.agent_values(batch, q_values, self.greedy(q_values))
         mixer = (self.target_networks if target else self.networks)["mixer"]

@@ -41,6 +41,11 @@ class PolicySample(NamedTuple):
 
 
 class SAC(OffPolicyActorCritic):
+    """Soft actor-critic with a tuned temperature (Haarnoja et al. 2018): SAC and MASAC.
+
+    A variant overrides `target`, `critic_loss` or `actor_loss`.
+    """
+
     @dataclass(frozen=True)
     class Params(OffPolicyActorCritic.Params):
         temperature: Coefficient
@@ -59,18 +64,27 @@ class SAC(OffPolicyActorCritic):
     tabular_critic = True
 
     def target(self, batch: Batch) -> Tensor:
-        """y = r + discount * (min_i Q'_i(s', a') + alpha * H(pi(. | s'))), a' ~ pi (eqs. 3, 5)."""
+        """The soft Bellman target, `[N]` or `[N, A]` (eqs. 3, 5). It is called without gradients.
+
+        y = r + discount * (min_i Q'_i(s', a') + alpha * H(pi(. | s'))),  a' ~ pi(. | s')
+        """
         sample = self.sample(batch.next)
         next_value = self.target_critic(batch.next, sample.action).amin(-1)
         entropy_bonus = (self.temperature(sample) * sample.entropy).sum(-1) * batch.next.acts
         return batch.reward + batch.discount * (next_value + entropy_bonus)
 
     def critic_loss(self, batch: Batch, value: Tensor, target: Tensor) -> Tensor:
-        """E[w * (Q_i(s, a) - y)^2], over the critics i too (eq. 5)."""
+        """The squared error of all critics i, as a scalar: `E[w * (Q_i(s, a) - y)^2]` (eq. 5).
+
+        `value` has the shape of `target`, and then an axis over the critics.
+        """
         return (batch.weight[..., None] * (value - target[..., None]).square()).mean()
 
     def actor_loss(self, batch: Batch) -> Tensor:
-        """-E[min_i Q_i(s, a) + alpha * H(pi(. | s))], a ~ pi (eq. 9), plus `temperature_loss`."""
+        """The negative soft value (eq. 9), plus the temperature's loss (eq. 18), as a scalar.
+
+        -E[min_i Q_i(s, a) + alpha * H(pi(. | s))],  a ~ pi(. | s)
+        """
         sample = self.sample(batch)
         value = self.critic(batch, sample.action).amin(-1)
         entropy_bonus = (self.temperature(sample) * sample.entropy).sum(-1)
@@ -90,10 +104,15 @@ class SAC(OffPolicyActorCritic):
         return batch.mean((sample.log_temperature_scale * excess).sum(-1))
 
     def temperature(self, sample: PolicySample) -> Tensor:
-        """alpha, without a gradient."""
+        """`[..., 2]`: alpha for a `sample`'s discrete and continuous part, without a gradient."""
         return self.params.temperature(self.clock) * sample.log_temperature_scale.detach().exp()
 
     def sample(self, batch: Batch) -> PolicySample:
+        """Sample the present policy, with a gradient.
+
+        The result has `action`, a list with an `Action` for each group, and `entropy[..., 2]`: that
+        of the discrete part, then that of the continuous part.
+        """
         samples = [
             actor.reparameterised_sample(outputs, legal, self.rng)
             for actor, outputs, legal in batch.each_actor(self.actors)

@@ -53,6 +53,8 @@ def sims_loss(log_mu: Tensor, log_prob: Tensor, entropy: Tensor, beta: float) ->
 
 @stored("sims", signal="signal", last_actions="last_actions")
 class SIMS(NFSP):
+    """The team of `team=sims`. In its decisions, the state is the agents' last actions."""
+
     @dataclass(frozen=True)
     class Params(NFSP.Params):
         signals: Few

@@ -20,6 +20,11 @@ from runner.learn import Batch, QCritic, each_group
 
 
 class WQMIX(QLearning):
+    """Weighted QMIX (Rashid et al. 2020): `QLearning` with weighted errors and a central critic.
+
+    A variant overrides `weighting` or `q_star`.
+    """
+
     @dataclass(frozen=True)
     class Params(QLearning.Params):
         weighting: Literal["optimistic", "central"]
@@ -40,12 +45,18 @@ class WQMIX(QLearning):
         return {"critics": QCritic(self, count=1, tabular=True)}
 
     def target(self, batch: Batch) -> Tensor:
-        """y = r + discount * Q*'(s', argmax_a Q_tot(s', a)), `[N]`, where Q*' is Q*'s target."""
+        """`[N]`: the target of both values, by the target network of the unrestricted one.
+
+        y = r + discount * Q*'(s', argmax_a Q_tot(s', a))
+        """
         best = self.greedy(self.q_values(batch.next, target=not self.params.double))
         return batch.reward + batch.discount * self.q_star(batch.next, best, target=True)
 
     def td_loss(self, batch: Batch, value: Tensor, target: Tensor) -> Tensor:
-        """E[w(s, a) * (Q_tot(s, a) - y)^2] + E[(Q*(s, a) - y)^2]."""
+        """The weighted error of the mixed value, plus the error of the unrestricted one.
+
+        E[w(s, a) * (Q_tot(s, a) - y)^2] + E[(Q*(s, a) - y)^2]
+        """
         weight = self.weighting(batch, value, target)
         q_tot_loss = (batch.weight * weight * (value - target).square()).mean()
         q_star_loss = (batch.weight * (self.q_star(batch, batch.action) - target).square()).mean()
@@ -55,7 +66,7 @@ class WQMIX(QLearning):
 
     @torch.no_grad()
     def weighting(self, batch: Batch, value: Tensor, target: Tensor) -> Tensor:
-        """w(s, a), `[N]`. It is 1 in these cases, and else alpha.
+        """`[N]`: the weight w(s, a) of each error of Q_tot. It is alpha, but 1 in these cases.
 
         optimistic: Q_tot(s, a) < y
         central:    y > Q*(s, a*) or a = a*, where a* = argmax_a Q_tot(s, a)
@@ -68,7 +79,10 @@ class WQMIX(QLearning):
         return torch.where(is_important, 1.0, self.params.alpha(self.clock))
 
     def q_star(self, batch: Batch, action: Any, target: bool = False) -> Tensor:
-        """Q*(s, a), `[N]`: the mean of the agents' critics, which each see s and all of a."""
+        """`[N]`: the unrestricted value `Q*(s, a)`, or with `target` its target network's.
+
+        It is the mean of the agents' critics, which each see s and all of a.
+        """
         networks: Any = self.target_networks if target else self.networks
         memories = None
         if self.params.recurrent:

@@ -31,7 +31,10 @@ from runner.learn.policy import Actor
     loaded="has_loaded",
 )
 class OffPolicyActorCritic(OffPolicy):
-    """A subclass has a `DifferentiableActor`, and writes `target`, `critic_loss` and `actor_loss`.
+    """The base of DDPG and SAC. It has Q critics, their target networks, and `update`.
+
+    A subclass writes `make_actor`, which returns a `DifferentiableActor`, and `target`,
+    `critic_loss` and `actor_loss`.
 
     With `critic=central` it is joint: each agent has its own reward and value, and improves its
     action against what its teammates' policies now do. Until its first update it explores at
@@ -71,16 +74,21 @@ class OffPolicyActorCritic(OffPolicy):
 
     @abstractmethod
     def target(self, batch: Batch) -> Tensor:
-        """The critics' target, `[N]` or `[N, A]`. It is called without gradients."""
+        """Return the critics' target, `[N]` or `[N, A]`. It is called without gradients."""
 
     @abstractmethod
     def critic_loss(self, batch: Batch, value: Tensor, target: Tensor) -> Tensor:
-        """`value` has the shape of `target`, and then an axis over the critics."""
+        """Return a scalar. `value` has the shape of `target`, and then an axis over the critics."""
 
     @abstractmethod
-    def actor_loss(self, batch: Batch) -> Tensor: ...
+    def actor_loss(self, batch: Batch) -> Tensor:
+        """Return the scalar that the actors minimise."""
 
     def update(self, batch: Batch) -> Tensor:
+        """A step of the critics, and in every `actor_every`-th update one of the actors.
+
+        It returns the TD errors, `[..., critics]`.
+        """
         updates_actor = self.updates % self.params.actor_every == 0
         memories = self.actor_features(batch, self.actors)
         value = self.networks["critics"](batch, batch.action, memories)
@@ -102,13 +110,16 @@ class OffPolicyActorCritic(OffPolicy):
         return td_error * (batch.weight > 0)[..., None] if batch.is_joint else td_error
 
     def critic(self, batch: Batch, action: Any, count: int | None = None) -> Tensor:
-        """Q(s, a) by the first `count` critics, or by all: `[N, count]` or `[N, A, count]`."""
+        """Q(s, a) by the first `count` critics, or by all: `[N, count]` or `[N, A, count]`.
+
+        `action` is an `Action`, or a list with one for each of the batch's groups.
+        """
         with torch.no_grad():
             memories = self.actor_features(batch, self.actors)
         return self.networks["critics"](batch, action, memories, count)
 
     def target_critic(self, batch: Batch, action: Any) -> Tensor:
-        """Likewise by their target networks."""
+        """Q'(s, a): as `critic`, by all the critics' target networks."""
         memories = self.actor_features(batch, self.target_actors)
         return self.target_networks["critics"](batch, action, memories)
 

@@ -38,14 +38,31 @@ class GroupRows(NamedTuple):
 
 @dataclass(eq=False)
 class Batch:
-    """N decisions. A decision is a transition from one action of an agent to its next.
+    """N decisions as tensors. A decision is a transition from one action of an agent to its next.
 
-    An independent learner's batch has a row for each decision of one agent, all of one group. A
-    joint learner's has a row for each decision of the team, and then an axis over its A agents.
-    So `reward` is `[N]` or `[N, A]`, and `obs` is `[N, F]` or `[N, A, F]`.
+    Learners make batches, and pass them to the methods that a subclass overrides. An independent
+    learner's has the decisions of one group's agents, and `...` is then `N`. A joint learner's has
+    decisions of the whole team of A agents, and `...` is `N, A`. Beside its properties, it has:
 
-    `obs`, `images`, `legal` and `action` come by group: where a joint batch has several groups,
-    each is a list with an entry for each.
+    | Field | Shape | Meaning |
+    |---|---|---|
+    | `action` | | an `Action` |
+    | `log_prob` | `[...]` | of the action when it was taken; on-policy only |
+    | `reward` | `[...]` | off-policy, the discounted sum over n steps |
+    | `discount` | `[...]` | gamma, or its nth power; 0 after a termination, not a truncation |
+    | `weight` | `[...]` | of a row in a loss: the importance weight of prioritised replay |
+    | `successor` | `[N]` | in numpy: the row of the episode's next decision, or -1 |
+    | `joint_state` | | a joint batch's state with its images, as a `StateNetwork` takes it |
+    | `extras` | | a dict of what `with_fields` has added, which are also attributes |
+
+    `weight` is 0 for an agent that has terminated, and on-policy for a truncated one. Only a whole
+    rollout has `successor`. PPO's minibatches add `advantage`, `value` and `value_target`, `[N]`.
+
+    With asynchronous actors, a rollout's `log_prob` is the present policy's, and `extras` has
+    `behaviour_ratio`: that policy's probability over the probability of the one which acted.
+
+    `obs`, `images`, `legal`, `action` and `agent` come by group: where a joint batch has several
+    groups, each is a list with an entry for each. `each_group` makes it a list in any case.
     """
 
     groups: list[GroupRows]
@@ -56,7 +73,7 @@ class Batch:
     discount: Any = None  # gamma, or gamma^n after n steps; 0 where the agent has terminated
     weight: Any = None  # of each row in a loss: its importance weight; 0 after an agent's end
     other_actions: Any = None  # [N, F]: those of other teams, for a critic that sees them
-    successor: Any = None  # [N], in a whole rollout: see `returns.py`
+    successor: Any = None  # [N], in a whole rollout: see `gae`
     extras: dict[str, Any] = field(default_factory=dict)  # see `with_fields`
     make_next: Callable[[], "Batch"] | None = None
     # For a recurrent network, one of these two. Without, each row starts from its stored memory.
@@ -74,23 +91,27 @@ class Batch:
 
     @property
     def is_joint(self) -> bool:
+        """Whether a row is a decision of the whole team, so that tensors have an agent axis."""
         return self.groups[0].agent.ndim == 2
 
     @property
     def group(self) -> int:
-        """The number, among the team's groups, of the only one that this batch has."""
+        """The number of its group among the team's. A joint batch of several groups has none."""
         if len(self.groups) > 1:
             raise RunError("This joint batch has several groups: the agents' spaces differ.")
         return self.groups[0].group
 
     @property
     def agent(self) -> Any:
-        """The number of each row's agent within its group."""
+        """`[...]`: the number of each row's agent within its group."""
         return by_group([rows.agent for rows in self.groups])
 
     @property
     def obs(self) -> Any:
-        """All of an observation but its images, as F numbers in the game's own units."""
+        """`[..., F]`: all of an observation but its images, in float32 and not normalised.
+
+        Discrete parts are one-hot.
+        """
         return by_group([rows.seen.obs.features.float() for rows in self.groups])
 
     @property
@@ -100,18 +121,25 @@ class Batch:
 
     @property
     def legal(self) -> Any:
-        """The action mask `[..., K]`, or None in a game without masks."""
+        """`[..., K]`: the action mask over all K discrete choices. None in a game without masks."""
         return by_group([rows.seen.legal for rows in self.groups])
 
     @property
     def state(self) -> Any:
-        """`[N, S]`: the global state, or else the team's observations. None for a local critic."""
+        """`[N, S]`: the global state, or else the team's observations, without images.
+
+        It is None unless the learner is `joint` or `central`. The built-in learners have it only
+        with a mixer or `critic=central`.
+        """
         state = self.joint_state or self.groups[0].state
         return state and state.features.float()
 
     @cached_property
     def acts(self) -> Tensor:
-        """Who takes part in each decision. In a joint one, an agent may be dead or off turn."""
+        """`[...]`: who takes part in each decision. In a joint one, some may be dead or off turn.
+
+        Their observations, actions and `log_prob` mean nothing.
+        """
         if not self.is_joint:
             return torch.ones_like(self.groups[0].agent, dtype=torch.bool)
         return self.join([rows.seen.acts for rows in self.groups])
@@ -124,18 +152,23 @@ class Batch:
 
     @property
     def next_obs(self) -> Any:
+        """`[..., F]`: the same as `next.obs`."""
         return self.next.obs
 
     @property
     def next_state(self) -> Any:
+        """`[N, S]`: the same as `next.state`."""
         return self.next.state
 
     def join(self, tensors: Sequence[Tensor]) -> Tensor:
-        """One tensor of each group's, along the agent axis."""
+        """Concatenate a tensor `[N, A, ...]` of each group along the agent axis.
+
+        A single group's tensor comes back as it is.
+        """
         return tensors[0] if len(tensors) == 1 else torch.cat(list(tensors), 1)
 
     def mean(self, values: Tensor) -> Tensor:
-        """The mean of a value of each agent, over those that act."""
+        """The mean of `values[...]`, which has the shape of `acts`, over the agents that act."""
         if not self.is_joint:
             return values.mean()
         if values.shape != self.acts.shape:  # it might broadcast without an error
@@ -146,7 +179,11 @@ class Batch:
         return torch.where(self.acts, values, 0).sum() / self.acts.sum()
 
     def as_team(self) -> "Batch":
-        """With `reward`, `discount` and `weight` of the team, `[N]`: the agents' mean reward."""
+        """A batch whose `reward`, `discount` and `weight` are the team's, `[N]`.
+
+        The reward is the agents' mean, and the discount is 0 once all of them have terminated. An
+        independent learner's batch comes back as it is.
+        """
         if not self.is_joint:
             return self
         return replace(
@@ -157,7 +194,7 @@ class Batch:
         )
 
     def with_team_reward(self) -> "Batch":
-        """A joint batch in which every agent has the values of `as_team`, even after its end."""
+        """A joint batch in which each agent has the values of `as_team`, even after its end."""
         team = self.as_team()
         return replace(
             self,
@@ -167,7 +204,10 @@ class Batch:
         )
 
     def with_fields(self, **values: Tensor) -> "Batch":
-        """A batch with these attributes replaced or added. Each is `[N, ...]`."""
+        """A batch with more attributes, each a tensor `[N, ...]`. Minibatches carry them along.
+
+        It can also replace `action`, `log_prob`, `reward`, `discount` and `weight`.
+        """
         for name, value in values.items():
             if isinstance(value, Tensor) and value.shape[:1] != (len(self),):
                 raise RunError(
@@ -182,7 +222,10 @@ class Batch:
         return changed
 
     def select(self, rows: Array, sizes: Sequence[int] = ()) -> "Batch":
-        """Those rows. With `sizes`, they are sequences packed by time."""
+        """A batch of those `rows`, which are indices or a mask `[N]`, in numpy.
+
+        With `sizes`, they are sequences packed by time, with that many rows at each time step.
+        """
         rows = np.asarray(rows)
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
 
@@ -202,7 +245,8 @@ class Batch:
         """A joint batch as an independent learner's, one for each group that has rows.
 
         The rows are those where `where[N, A]` is set: by default, those of the agents that act.
-        Their networks still run on the whole team. Any other batch comes back as it is.
+        Their networks still run on the whole team. Fields from `with_fields` must be `[N]` or
+        `[N, A, ...]`. A batch that is not joint gives a list of itself.
         """
         if not self.is_joint:
             return [self]
@@ -230,7 +274,10 @@ class Batch:
         return replace(batches[0], origin=None) if batches else None
 
     def merge(self, parts: Sequence["Batch"], *names: str) -> "Batch":
-        """The inverse of `split`: with those fields of its parts. Other rows get zeros."""
+        """The inverse of `split`: this batch, with the fields of those `names` from its `parts`.
+
+        Agents that have no row in any part get zeros.
+        """
         if not self.is_joint:
             return parts[0]
         fields: dict[str, Tensor] = {}
@@ -249,7 +296,10 @@ class Batch:
         return self.origin.team if self.origin else self
 
     def from_team(self, values: Tensor) -> list[Tensor]:
-        """For each of its groups, its own rows of `values[N, A, ...]` of `self.team`."""
+        """Take its own rows out of `values[N, A, ...]`, a tensor over the joint batch `team`.
+
+        It returns a list with a tensor for each of this batch's groups.
+        """
         if self.origin:
             return [self.origin.of_team(values)]
         return list(values.split([rows.agent.shape[1] for rows in self.groups], 1))
@@ -269,7 +319,12 @@ class Batch:
         return batch
 
     def forward(self, actors: Sequence[Actor]) -> list[Outputs]:
-        """The outputs of each group's network. `actors` are those of all the team's groups."""
+        """Run the networks of `actors`, which are those of all the team's groups, on the batch.
+
+        It returns a named tuple for each of the batch's groups: `values` are the network's outputs
+        `[..., outputs]`, `memory` its hidden state after each row, and `heard` the last round of
+        messages. Those two are None unless it is recurrent, or communicates.
+        """
         if self.origin is not None:
             return [self.origin.of_group(self.origin.team.forward(actors)[self.origin.place])]
         if self.unrolled is not None:

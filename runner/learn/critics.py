@@ -134,7 +134,12 @@ class _GroupValueCritic(nn.Module):
 
 
 class ValueCritic(nn.ModuleList):
-    """V(s) for batches without an agent axis, in standard deviations of its targets."""
+    """PPO's V(s), with a network for each group of `team`, which is the learner.
+
+    It reads an agent's observation, the state if the team is `central`, and the actor's hidden
+    state. With `normalize_values`, its outputs are in standard deviations of its targets. With a
+    wide state it takes a batch in chunks, and then has no second derivative.
+    """
 
     def __init__(self, team: NeuralTeam, normalize_values: bool = True) -> None:
         networks = []
@@ -149,7 +154,7 @@ class ValueCritic(nn.ModuleList):
         self.to(team.device)
 
     def forward(self, batch: Batch) -> Tensor:
-        """`[N]`, normalised."""
+        """`[N]`: the normalised values of a batch without an agent axis."""
         return self.chunkings[batch.group].forward(self._values, self, batch)
 
     def _values(self, batch: Batch) -> Tensor:
@@ -157,10 +162,11 @@ class ValueCritic(nn.ModuleList):
         return network(network.prepare(self._inputs(batch), agent), agent)[0].squeeze(1)
 
     def value_normalizer(self, batch: Batch) -> Normalizer:
-        """The running mean and standard deviation of the targets of the batch's group."""
+        """The `Normalizer` of the value targets of the batch's group."""
         return self.groups[batch.group].values
 
     def update_normalizer(self, batch: Batch) -> None:
+        """Add the batch's observations and states to the statistics of its inputs."""
         normalizer = self.groups[batch.group].network.normalizer
         for _, chunk in self.chunkings[batch.group].split(batch):
             normalizer.update(self._inputs(chunk).features)
@@ -186,7 +192,7 @@ class _GroupQCritic(nn.Module):
 
 
 class QCritic(nn.ModuleList):
-    """Q(s, a) of each agent, by `count` networks.
+    """Q(s, a) of each agent of `team`, which is the learner, by `count` networks.
 
     For a joint team it is central (Lowe et al. 2017): it also reads the state, the teammates'
     actions, and `other_actions` numbers of other teams'. An agent's value has a gradient for its
@@ -196,7 +202,8 @@ class QCritic(nn.ModuleList):
     the agent has heard, without which no message would seem of any use.
 
     With `tabular`, it has an output for each of the agent's discrete choices, and these are
-    averaged by the action's probabilities. Otherwise the action is an input.
+    averaged by the action's probabilities. Otherwise the action is an input. With a wide state it
+    takes a batch in chunks, and then has no second derivative.
     """
 
     def __init__(
@@ -249,10 +256,10 @@ class QCritic(nn.ModuleList):
     def forward(
         self, batch: Batch, action: Any, memories: Sequence[Tree] | None, count: int | None = None
     ) -> Tensor:
-        """`[N, count]` or `[N, A, count]`, by the first `count` networks, or by all.
+        """Q(s, a) by the first `count` networks, or by all: `[N, count]` or `[N, A, count]`.
 
-        `action` comes by group, and `memories` has the hidden states of each group's actor,
-        followed by what it has heard if a local critic's team communicates.
+        `action` comes by group. `memories` has the hidden states of each group's actor, followed
+        by what it has heard if a local critic's team communicates. Without either, it is None.
         """
         actions = [
             self._encoded(rows, group_action)
@@ -271,6 +278,7 @@ class QCritic(nn.ModuleList):
         return batch.join(values)
 
     def update_normalizer(self, batch: Batch) -> None:
+        """Add the batch's observations and states to the statistics of its inputs."""
         for place, rows in enumerate(batch.groups):
             normalizer = self.groups[rows.group].networks[0].normalizer
             for _, chunk in self.chunkings[rows.group].split(batch):

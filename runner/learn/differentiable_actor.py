@@ -17,7 +17,11 @@ from runner.nets.network import Network
 
 
 class DifferentiableActor(Actor):
-    """Its network's outputs begin with the logits, then a number for each continuous element."""
+    """The base of off-policy actors. A subclass writes `sample`.
+
+    Its network's outputs begin with the K logits, then a number for each of the C continuous
+    elements. The arguments of its methods are as in `Actor`.
+    """
 
     bounded: Tensor
 
@@ -29,7 +33,7 @@ class DifferentiableActor(Actor):
 
     @abstractmethod
     def sample(self, outputs: Tensor, legal: Tree, rng: np.random.Generator, mode: Mode) -> Action:
-        """In the mode `sample` or `explore`."""
+        """Return a random `Action` for each row. `mode` is `sample` or `explore`."""
 
     @property
     def random_action_rate(self) -> float:
@@ -37,7 +41,7 @@ class DifferentiableActor(Actor):
         return 0.0
 
     def logits(self, outputs: Tensor, legal: Tree) -> Tensor:
-        """`[..., D, M]`, masked."""
+        """`[..., D, M]`: the logits among `outputs`, hugely negative for illegal choices."""
         return self.masker(outputs[..., : self.actions.width], legal)
 
     @has_kernel("a5e67d10")
@@ -48,7 +52,7 @@ class DifferentiableActor(Actor):
 
     @has_kernel("d4d86735")
     def squash(self, action: Tensor) -> Tensor:
-        """tanh, for the elements that have two bounds."""
+        """Apply tanh to the elements of a continuous `action[..., C]` that have two bounds."""
         return (
             action.tanh() if self.all_bounded else torch.where(self.bounded, action.tanh(), action)
         )

@@ -19,7 +19,11 @@ from runner.nets.devices import to_numpy
 
 
 class JointPolicy(NeuralPolicy, ABC):
-    """A team's `make_policy` returns it. A subclass writes `choose_jointly`."""
+    """The base of a team's policy whose agents choose together, as in MAT.
+
+    A subclass writes `choose_jointly`. A `joint` learner's `make_policy(encoder)` returns
+    `YourJointPolicy(encoder, self.actors, self.device)`.
+    """
 
     reads_state = False  # whether its batch has the state; only one that plays no test can
 
@@ -27,9 +31,10 @@ class JointPolicy(NeuralPolicy, ABC):
     def choose_jointly(
         self, batch: Batch, outputs: list[Tensor], rng: np.random.Generator, mode: Mode
     ) -> list[Chosen]:
-        """Each agent's actions `[N, ...]`, in the order of the agent axis.
+        """Return a `Chosen` of tensors `[N, ...]` for each agent, in the order of the agent axis.
 
-        `batch` has the observations of N copies, and `outputs` those of each group's network.
+        `batch` has the observations of N environment copies, and `outputs` a tensor `[N, A, ...]`
+        of each group's network. `rng` and `mode` are as in `Actor`.
         """
 
     def probabilities(self, view: View, memory: Tree, mode: Mode) -> Tree:
@@ -40,6 +45,7 @@ class JointPolicy(NeuralPolicy, ABC):
     def choose(
         self, seen: Sequence[Seen], view: View, rng: np.random.Generator, mode: Mode
     ) -> tuple[list[Chosen], Tree]:
+        """Run the networks and `choose_jointly`. Returns each group's actions, and the memory."""
         batch = joint_batch(self, view, seen, seen[0].state if self.reads_state else None)
         outputs = batch.forward(self.actors)
         by_agent = iter(self.choose_jointly(batch, [part.values for part in outputs], rng, mode))

@@ -52,6 +52,11 @@ class LearningTeam(NeuralTeam):
             raise InputError(f"{type(self).__name__}.setup must first call super().setup().")
 
     def setup(self) -> None:
+        """Make what only learning needs: critics, optimisers, target networks and counters.
+
+        An override calls `super().setup()` first. Torch is seeded here. It runs only where the team
+        makes updates: not in a frozen copy, nor on a Ray actor.
+        """
         self._has_run_base_setup = True
         if self.params.normalize_rewards:
             self.networks["reward_unit"] = RewardUnit()
@@ -61,14 +66,27 @@ class LearningTeam(NeuralTeam):
         """Take in what each ledger has closed in `ticks` ticks of all copies."""
 
     def update(self, batch: Batch) -> Any:
-        """Learn from a batch. Where independent agents form several groups, each has its own."""
+        """Learn from a batch. Where independent agents form several groups, each has its own.
+
+        `OnPolicy` passes a whole rollout, and ignores the result. `OffPolicy` passes a sample of
+        n-step decisions, and takes the TD errors `[N, ...]` as their priorities, or `None`.
+        """
 
     def rewards(self, batch: Batch) -> Tensor:
-        """What is learned from, in place of the game's rewards of these one-step decisions."""
+        """The rewards to learn from, in the shape of `batch.reward`. By default they are that.
+
+        `batch` has one-step decisions, whose rewards are divided by `reward_unit`. `OnPolicy` calls
+        it once for each rollout. `OffPolicy` calls it whenever it samples, before n-step returns
+        and `reward_scale`, so a bonus is never out of date. Reported returns stay the game's.
+        """
         return batch.reward
 
     def update_normalizers(self, batch: Batch) -> None:
-        """Add new observations to the running statistics of critics and other such networks."""
+        """Add observations to the input statistics of critics and other such networks.
+
+        It gets each new observation once. `OnPolicy` calls it after `update`, except for the first
+        rollout. An override calls `super().update_normalizers(batch)`.
+        """
 
     def _update_input_statistics(self, batch: Batch) -> None:
         """The actors' come first, and cannot be overridden: without them an actor sees nothing."""
@@ -79,7 +97,7 @@ class LearningTeam(NeuralTeam):
 
     @property
     def reward_unit(self) -> float:
-        """The game's reward that is learned as 1."""
+        """What the game's rewards are divided by. It is 1 with `normalize_rewards=false`."""
         return self.networks["reward_unit"]() if self.params.normalize_rewards else 1.0
 
     def _update_reward_unit(self, decisions: Decisions) -> None:

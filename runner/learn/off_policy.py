@@ -47,10 +47,11 @@ log = logging.getLogger(__name__)
     other_teams="other_teams",
 )
 class OffPolicy(LearningTeam):
-    """It fills a replay buffer, calls `update` with batches from it, and keeps target networks.
+    """The base of off-policy learners. It calls `update` with batches from a replay buffer.
 
     A subclass writes `make_actor`, and `update(batch)`, which may return the TD errors as the
     batch's priorities. Its `setup` puts its critics into `self.networks`, and calls `make_targets`.
+    A subclass of `OffPolicy.Params` adds config keys.
     """
 
     @dataclass(frozen=True)
@@ -140,7 +141,10 @@ class OffPolicy(LearningTeam):
         check_fits(size, device_memory(self.device), "batch", "Lower it, or replay")
 
     def make_targets(self, *names: str) -> None:
-        """Give these of `self.networks` a lagging copy, in `self.target_networks`."""
+        """Give these of `self.networks` a target network, in `self.target_networks[name]`.
+
+        They follow the keys `target_every` and `tau`. A second call replaces the first.
+        """
         online = nn.ModuleDict({name: self.networks[name] for name in names}).to(self.device)
         # Only the weights lag behind: the input statistics are shared.
         shared = [*online.buffers(), self.live_policy.encoder, self.live_policy.spec]
@@ -161,13 +165,14 @@ class OffPolicy(LearningTeam):
             target.lerp_(online, tau)
 
     def add(self, decisions: Sequence[Decisions | None], ticks: float, source: int = 0) -> None:
-        """Each `source`, this team or another, has lanes of its own."""
+        """Store each ledger's decisions. Each `source`, this team or another, has its own lanes."""
         for replay, closed in zip(self.replays, decisions, strict=True):
             if closed is not None:
                 replay.add(closed, source)
                 self._update_reward_unit(closed)
 
     def learn(self, clock: Clock) -> list[Metrics]:
+        """Make the updates that `updates_per_step` makes due. Returns the metrics of each."""
         if not self.updates_here:
             return []
         warm = [replay if replay.added >= self.params.warmup else None for replay in self.replays]

@@ -37,9 +37,10 @@ log = logging.getLogger(__name__)
 
 @stored("on_policy", buffer="buffer")
 class OnPolicy(LearningTeam):
-    """A stochastic policy that collects `rollout` ticks, and then calls `update` with them.
+    """The base of on-policy learners. It collects `rollout` ticks, and calls `update` with them.
 
-    A subclass makes its critics and optimisers in `setup`, and writes `update(rollout)`.
+    It has a stochastic policy for any action space. A subclass makes its critics and optimisers
+    in `setup`, and writes `update(rollout)`. A subclass of `OnPolicy.Params` adds config keys.
     """
 
     @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class OnPolicy(LearningTeam):
         return self.params.rollout
 
     def make_actor(self, group: int) -> Actor:
+        """Return the `Actor` of `self.groups[group]`: by default, a `StochasticActor`."""
         params = self.params
         return make_stochastic_actor(self, group, params.distribution, params.initial_std)
 
@@ -82,18 +84,25 @@ class OnPolicy(LearningTeam):
         check_fits(size, device_memory(self.device), "rollout", "Lower it, or flow.envs")
 
     def actor(self, batch: Batch) -> Any:
-        """The policy's `ActionDistribution` for each row, by group. Illegal actions are masked."""
+        """The present policy's `ActionDistribution` for each row, with illegal actions masked.
+
+        For a joint batch of several groups, it is a list with one for each.
+        """
         policies = []
         for rows, outputs in zip(batch.groups, self.actor_outputs(batch), strict=True):
             policies.append(self.actors[rows.group](outputs, rows.seen.legal, rows.agent))
         return by_group(policies)
 
     def actor_outputs(self, batch: Batch) -> list[Tensor]:
-        """For each of the batch's groups, what its actor turns into a distribution."""
+        """For each of the batch's groups, the tensor that its actor turns into a distribution."""
         return [outputs.values for outputs in batch.forward(self.actors)]
 
     def minibatches(self, rollout: Batch, count: int) -> Iterator[Batch]:
-        """One epoch: the rollout, shuffled and split. A recurrent policy gets whole sequences."""
+        """One epoch: the rollout, shuffled and split into `count` minibatches.
+
+        A recurrent policy gets whole sequences. There are fewer minibatches if there are too few
+        rows or sequences.
+        """
         sequences = split(rollout.successor, self._sequence_length)
         order = self.rng.permutation(sequences.shape[1])
         for chosen in np.array_split(order, min(count, len(order))):
@@ -124,6 +133,7 @@ class OnPolicy(LearningTeam):
             )
 
     def learn(self, clock: Clock) -> list[Metrics]:
+        """If a rollout is complete, call `update` for each group. Returns the update's metrics."""
         if not (self.updates_here and self.buffer.is_full):
             return []
         self.clock = clock

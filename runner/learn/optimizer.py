@@ -26,9 +26,10 @@ BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-5
 
 @stored("optimizer", moments="moments", steps="steps")
 class Optimizer:
-    """Adam, with eps 1e-5. `lr` and `max_grad_norm` are numbers, or functions that give them.
+    """Adam with clipped gradients, and an epsilon of 1e-5. A learner's `make_optimizer` makes one.
 
-    The gradient is clipped to `max_grad_norm`, unless that is 0. Replicas on Ray average theirs.
+    `lr` and `max_grad_norm` are numbers, or functions without arguments that give them. A
+    `max_grad_norm` of 0 clips nothing. Replicas on Ray average their gradients.
     """
 
     def __init__(
@@ -56,9 +57,10 @@ class Optimizer:
                 self._gradients[index] = gradient if earlier is None else earlier + gradient
 
     def step(self, loss: Tensor) -> float:
-        """Minimise `loss` by one step. Returns the gradient's norm before clipping.
+        """Minimise the scalar `loss` by one step. Returns the gradient's norm before clipping.
 
-        Weights that the loss does not depend on stand still.
+        It takes the gradient for its own parameters alone, so there is no `zero_grad` or
+        `backward`. Weights that the loss does not depend on stand still.
         """
         sign_of_life()
         self.accumulate(loss)

@@ -31,9 +31,16 @@ class Outputs(NamedTuple):
 
 
 class Actor(nn.Module, ABC):
-    """Turns the outputs of one group's network into actions.
+    """The module that turns the outputs of one group's `network` into actions.
 
-    `agent[N]` is the agent of each row, and `legal[N, K]` its action mask, or None.
+    `actions` is that group's `Group.actions`. It has both as attributes, and an `ActionMasker` as
+    `masker`. A subclass writes `choose` and `probabilities`, whose arguments are:
+
+    - `outputs[N, outputs]`, the network's.
+    - `legal[N, K]`, the action mask, or None.
+    - `agent[N]`, the number of each row's agent within the group.
+    - `rng`, the numpy generator for all that is random.
+    - `mode`, which is `explore` in training, and `greedy` or `sample` in tests.
     """
 
     def __init__(self, network: Network, actions: ActionCodec) -> None:
@@ -47,7 +54,10 @@ class Actor(nn.Module, ABC):
 
     @has_kernel("df8d6f60")
     def outputs(self, seen: Seen, agent: Tensor, sizes: Sequence[int] = ()) -> tuple[Tensor, Tree]:
-        """The network's outputs, and the memory after each row. `sizes`: see `sequences.pack`."""
+        """Run its network on encoded observations. Returns the outputs, and the memory after them.
+
+        A loss calls `Batch.forward` instead. `sizes` is as in `Network.forward`.
+        """
         inputs = self.network.prepare(seen.obs, agent)
         return self.network(inputs, agent, seen.memory, sizes, seen.acts)
 
@@ -55,7 +65,7 @@ class Actor(nn.Module, ABC):
     def act(
         self, seen: Seen, agent: Array, rng: np.random.Generator, mode: Mode, device: str
     ) -> tuple[Chosen, Tree]:
-        """`step`, with numpy arrays as its inputs and results."""
+        """Act on one tick: `step`, with numpy arrays as its inputs and results."""
         with torch.inference_mode():
             seen, agent_tensor = tensors((seen._replace(state=None), agent), device)
             return tree_map(to_numpy, self.step(seen, agent_tensor, rng, mode))
@@ -69,7 +79,10 @@ class Actor(nn.Module, ABC):
         mode: Mode,
         outputs: Outputs | None = None,
     ) -> tuple[Chosen, Tree]:
-        """The actions, and the memory after them. A team that communicates gives the `outputs`."""
+        """Run `outputs` and `choose`. Returns the actions, and the memory after them.
+
+        A team that communicates has run its networks already, and gives their `outputs`.
+        """
         values, memory = self.outputs(seen, agent) if outputs is None else outputs[:2]
         return self.choose(values, seen.legal, agent, rng, mode), memory
 
@@ -81,11 +94,15 @@ class Actor(nn.Module, ABC):
     def choose(
         self, outputs: Tensor, legal: Tree, agent: Tensor, rng: np.random.Generator, mode: Mode
     ) -> Chosen:
-        """The actions for the network's `outputs`."""
+        """Return the actions of N rows as a `Chosen` of tensors.
+
+        On-policy learners need its `log_prob`. An n-step return stops before a row that is marked
+        as `exploratory`.
+        """
 
     @abstractmethod
     def probabilities(self, outputs: Tensor, legal: Tree, agent: Tensor, mode: Mode) -> Tensor:
-        """The probability of each discrete choice, `[N, K]`."""
+        """`[N, K]`: the probability with which `choose` makes each discrete choice in that mode."""
 
 
 def communicate(
@@ -120,6 +137,7 @@ class NeuralPolicy(nn.Module):
         self.groups = nn.ModuleList(actors).to(device)
 
     def act(self, view: View, memory: Tree, rng: np.random.Generator, mode: Mode) -> Choice:
+        """The team's actions and its new memory, as `Policy.act` gives them."""
         seen = self.with_memory(self.encoder(view), view, memory)
         chosen, memory = self.choose(seen, view, rng, mode)
         return Choice(self.decode(chosen), memory)

@@ -31,9 +31,13 @@ PRIORITY_EPSILON = 1e-6  # added to every TD error, so that each row can still b
     is_replay=True,
 )
 class ReplayBuffer:
-    """A ring buffer of decisions, with uniform or prioritised sampling (Schaul et al. 2016).
+    """A ring buffer of `Decisions`, with uniform or prioritised sampling (Schaul et al. 2016).
 
-    Rows are sampled in proportion to |TD error| ** `priority`, so 0 is uniform.
+    `capacity` is in decisions; `auto` is a million, or as many as fit into 2 GiB. Rows are sampled
+    in proportion to their absolute TD error to the power `priority`, so 0 is uniform.
+
+    The attribute `rows` is a `Decisions` of arrays `[capacity, ...]`, of which the first
+    `len(buffer)` are filled. `successor[row]` is the next decision in that row's episode, or -1.
     """
 
     def __init__(
@@ -60,7 +64,7 @@ class ReplayBuffer:
         return min(self.added, self.capacity)
 
     def add(self, decisions: Decisions, source: int = 0) -> None:
-        """Store decisions, overwriting the oldest. Each `source` has separate lanes."""
+        """Store at least one decision, overwriting the oldest. Each `source` has separate lanes."""
         decisions = self.to_device(decisions)
         if self.rows is None:
             self._allocate(decisions)
@@ -74,7 +78,7 @@ class ReplayBuffer:
             self.priorities[rows] = self.priorities.max_priority
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
-        """The indices of `count` rows, sampled with replacement."""
+        """The indices `[count]` into `rows` of a sample with replacement."""
         if self.priority:
             return self.priorities.sample(count, rng)
         return rng.integers(len(self), size=count)

@@ -1,15 +1,8 @@
-"""Returns and advantages, as pure functions of the tensors of N decisions. They have no gradient.
+"""Returns and advantages, as pure functions of the tensors of N decisions. `gae` has the arguments.
 
-`successor[N]` is the row of the same agent's next decision in the same episode, or -1 where that is
-not among the rows. For one trajectory in order of time, it is `[1, 2, ..., -1]`. Below, t + 1 is
-the successor of t, and a term with it is left out where there is none.
-
-`discount` is gamma, or 0 where the agent has terminated. After a truncation it is gamma, and the
-next value is that of the final observation, so these formulas bootstrap it with no special case.
-`data/ledger.py` tells the two endings apart, and sets the discount.
-
-All but `successor` have one shape: `[N]`, or `[N, A]` with an agent axis. Each function hands its
-tensors to a compiled loop, to which every agent's decisions are a trajectory of their own.
+`data/ledger.py` tells a termination from a truncation, and sets the discount, so these formulas
+need no special case. Each function hands its tensors to a compiled loop, to which every agent's
+decisions are a trajectory of their own.
 """
 
 from collections.abc import Sequence
@@ -33,10 +26,17 @@ def gae(
     successor: Array | Sequence[int],
     gae_lambda: float,
 ) -> Tensor:
-    """Generalised advantage estimates (Schulman et al. 2016, eq. 16).
+    """Generalised advantage estimates (Schulman et al. 2016, eq. 16), without a gradient.
 
-    delta[t] = reward[t] + discount[t] * next_value[t] - value[t]
-    A[t] = delta[t] + gae_lambda * discount[t] * A[t + 1]
+        delta[t] = reward[t] + discount[t] * next_value[t] - value[t]
+        A[t] = delta[t] + gae_lambda * discount[t] * A[t + 1]
+
+    The tensors and the result have one shape: `[N]`, or `[N, A]` with an agent axis. `discount` is
+    gamma, or 0 after a termination. After a truncation, `next_value` is the final observation's.
+
+    `successor[N]` is the row t + 1, of the same agent's next decision in the episode. It is -1
+    where that is not among the rows, and the term with t + 1 is then left out. For one trajectory
+    in order of time, it is `[1, 2, ..., -1]`.
     """
     arrays = _flat(reward=reward, discount=discount, value=value, next_value=next_value)
     links = _flat_successors(successor, reward)
@@ -69,9 +69,12 @@ def td_lambda(
     successor: Array | Sequence[int],
     trace_decay: float,
 ) -> Tensor:
-    """The lambda-return (Sutton and Barto 2018, section 12.1): the value plus its `gae`.
+    """The lambda-return (Sutton and Barto 2018, section 12.1): `value` plus its `gae`.
 
-    G[t] = reward[t] + discount[t] * ((1 - lambda) * next_value[t] + lambda * G[t + 1])
+        G[t] = reward[t] + discount[t] * ((1 - lambda) * next_value[t] + lambda * G[t + 1])
+
+    `trace_decay` is lambda, and the other arguments are as in `gae`. Where there is no successor,
+    `next_value[t]` stands for G[t + 1]. Elsewhere it must be `value[t + 1]`.
     """
     return value.detach() + gae(reward, discount, value, next_value, successor, trace_decay)
 
@@ -87,10 +90,11 @@ def vtrace(
 ) -> Tensor:
     """V-trace targets (Espeholt et al. 2018, eq. 1), with both truncation levels at 1.
 
-    `ratio` is the policy's probability of the action over that of the policy which took it.
+        rho[t] = min(1, ratio[t])
+        v[t] - value[t] = rho[t] * (delta[t] + lambda * discount[t] * (v[t + 1] - value[t + 1]))
 
-    rho[t] = min(1, ratio[t])
-    v[t] - value[t] = rho[t] * (delta[t] + lambda * discount[t] * (v[t + 1] - value[t + 1]))
+    `ratio` is the policy's probability of the action over that of the policy which took it.
+    `trace_decay` is lambda. The other arguments, and delta, are as in `gae`.
     """
     arrays = _flat(
         reward=reward, discount=discount, value=value, next_value=next_value, ratio=ratio
@@ -131,10 +135,13 @@ class NStepReturns(NamedTuple):
 def n_step_returns(
     reward: Tensor, discount: Tensor, successor: Array | Sequence[int], n: int
 ) -> NStepReturns:
-    """The rewards of up to `n` decisions (Sutton and Barto 2018, section 7.1).
+    """The discounted rewards of up to `n` decisions (Sutton and Barto 2018, section 7.1).
 
-    R[t] = reward[t] + discount[t] * (reward[t + 1] + discount[t + 1] * (... + reward[last]))
-    D[t] = discount[t] * discount[t + 1] * ... * discount[last]
+        R[t] = reward[t] + discount[t] * (reward[t + 1] + discount[t + 1] * (... + reward[last]))
+        D[t] = discount[t] * discount[t + 1] * ... * discount[last]
+
+    The arguments are as in `gae`. It returns a named tuple of `reward` (R), `discount` (D) and
+    `last[N]`, the last row that is counted. The target is `R + D * next_value[last]`.
     """
     rewards, discounts = _flat(reward=reward, discount=discount)
     links = _flat_successors(successor, reward)

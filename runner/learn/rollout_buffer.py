@@ -10,7 +10,10 @@ from runner.data.trajectories import concatenate
 
 @stored("rollout_buffer", entries="_entries", ticks="ticks")
 class RolloutBuffer:
-    """The decisions of the latest ticks. It is full after `length`, and holds `capacity`."""
+    """The `Decisions` of the latest ticks. `OnPolicy` has one.
+
+    It is full after `length` ticks. Beyond `capacity` ticks, it drops the oldest.
+    """
 
     def __init__(self, length: float, capacity: float) -> None:
         self.length, self.capacity = length, capacity
@@ -19,10 +22,14 @@ class RolloutBuffer:
 
     @property
     def is_full(self) -> bool:
+        """Whether it holds at least `length` ticks."""
         return self.ticks >= self.length - 1e-6  # Ray's actors bring fractions of ticks
 
     def add(self, decisions: Sequence[Decisions | None], ticks: float = 1) -> float:
-        """Add what each ledger has closed in `ticks`. Returns how many old ticks were dropped."""
+        """Add the decisions of `ticks` ticks. Returns how many old ticks were dropped.
+
+        `decisions` has an entry for each group, which is `None` if it has closed none.
+        """
         self._entries.append((ticks, decisions))
         before = self.ticks = self.ticks + ticks
         while self.ticks > self.capacity and len(self._entries) > 1:
@@ -30,7 +37,7 @@ class RolloutBuffer:
         return before - self.ticks
 
     def take(self) -> dict[int, Decisions]:
-        """Empty it. Returns the decisions of each ledger that has any, in order of time."""
+        """Empty it. Returns the decisions of each group that has any, in order of time."""
         closed: dict[int, list[Decisions]] = {}
         for _, by_ledger in self._entries:
             for ledger, decisions in enumerate(by_ledger):

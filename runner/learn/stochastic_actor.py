@@ -37,9 +37,11 @@ WIDE_STD_GAIN = 10.0
 
 
 class StochasticActor(Actor):
-    """Its network's outputs are the logits, the Gaussians' means, then each Beta's two shapes.
+    """The actor of `OnPolicy`, whose policy is an `ActionDistribution`.
 
-    A Gaussian's standard deviation is a parameter that does not depend on the observation.
+    Its `network` has `output_size` outputs: the logits, the Gaussians' means, then each Beta's two
+    shapes. With `distribution="beta"`, elements between two bounds have a Beta distribution. A
+    Gaussian's standard deviation starts at `initial_std`, and does not depend on the observation.
     """
 
     std_gain: Tensor
@@ -63,11 +65,13 @@ class StochasticActor(Actor):
 
     @staticmethod
     def output_size(actions: ActionCodec, distribution: Distribution = "gaussian") -> int:
+        """How many outputs its network needs for a group's `actions`."""
         betas = int(actions.bounded.sum()) if distribution == "beta" else 0
         return actions.width + actions.continuous_size + betas
 
     @has_kernel("5d246cf1")
     def forward(self, outputs: Tensor, legal: Tree, agent: Tensor) -> ActionDistribution:
+        """The policy for the network's `outputs[..., outputs]`, masked by `legal[..., K]`."""
         if not self.actions.continuous_size:
             return ActionDistribution(self.masker(outputs, legal))
         sizes = [self.actions.width, len(self.gaussians), len(self.betas), len(self.betas)]
@@ -97,7 +101,7 @@ class StochasticActor(Actor):
     def act(
         self, seen: Seen, agent: Array, rng: np.random.Generator, mode: Mode, device: str
     ) -> tuple[Chosen, Tree]:
-        """Where it may, one kernel does all that `Network` and `choose` do."""
+        """As `Actor.act`. Where it may, one kernel does all that `Network` and `choose` do."""
         kernel = self._acting_kernel()
         if kernel is None:
             return super().act(seen, agent, rng, mode, device)

@@ -148,12 +148,18 @@ class NeuralTeam(ABC):
 
     @property
     def joint(self) -> bool:
-        """Whether a decision is the whole team's. Its batches then have an agent axis."""
+        """Whether a decision is the whole team's. Its batches then have an agent axis.
+
+        A subclass sets it as a class attribute: `joint = True`.
+        """
         return False
 
     @property
     def central(self) -> bool:
-        """Whether its batches have the global state, as joint ones usually do."""
+        """Whether an independent learner's batches have the state, as joint ones usually do.
+
+        A subclass sets it as a class attribute: `central = True`.
+        """
         return False
 
     @property
@@ -161,7 +167,11 @@ class NeuralTeam(ABC):
         return self.central or self.joint
 
     @abstractmethod
-    def make_actor(self, group: int) -> Actor: ...
+    def make_actor(self, group: int) -> Actor:
+        """Return the `Actor` of `self.groups[group]`, on a network from `make_network`.
+
+        It is called once for each group, before `setup`, and also in frozen copies.
+        """
 
     @abstractmethod
     def setup(self) -> None:
@@ -172,16 +182,26 @@ class NeuralTeam(ABC):
         """Make the updates that are due, and return the metrics of each."""
 
     def make_policy(self, encoder: ObservationEncoder) -> NeuralPolicy:
-        """The module that acts for the whole team, with `self.actors`. Torch is seeded here."""
+        """Return the module that acts for the whole team, with `self.actors`.
+
+        By default each agent acts alone. For agents that choose together, return
+        `YourJointPolicy(encoder, self.actors, self.device)`. Torch is seeded here.
+        """
         return NeuralPolicy(encoder, self.actors, self.device)
 
     def make_network(self, group: int, outputs: int, gain: float = 1.0) -> Network:
-        """For a group's observations, as the team's keys describe it. `gain` scales its head."""
+        """A `Network` from a group's observations to `outputs` numbers.
+
+        The team's keys describe its layers. `gain` scales the initial weights of its head.
+        """
         codecs, agents = [self.encoder.codecs[group]], len(self.groups[group].agents)
         return Network(codecs, outputs, agents, self.params, gain)
 
     def make_optimizer(self, *modules: nn.Module, lr: Schedule | float | None = None) -> Optimizer:
-        """Adam for these modules, with the team's `max_grad_norm`, and by default its `lr`."""
+        """An `Optimizer` of these modules, which it moves to the team's device.
+
+        It has the team's `max_grad_norm`. `lr` is a number or a schedule, by default the team's.
+        """
         rate = self.params.lr if lr is None else lr
         return Optimizer(
             nn.ModuleList(modules).to(self.device).parameters(),
@@ -190,7 +210,10 @@ class NeuralTeam(ABC):
         )
 
     def log(self, name: str, value: Tensor | float) -> None:
-        """Add a value, or a tensor's mean, to the curve `train/TEAM/name`."""
+        """Add a number, or a tensor's mean, to the curve `train/TEAM/name`.
+
+        The values of one update are averaged.
+        """
         if isinstance(value, Tensor):
             value = _mean(value) if value.ndim else value.item()
         self._logged.setdefault(name, []).append(value)
@@ -202,6 +225,7 @@ class NeuralTeam(ABC):
         return {"lr": self.params.lr(self.clock)} | means
 
     def act(self, view: View) -> Tree:
+        """The team's actions on one tick, as `Team.act` gives them."""
         self.follow_clock()
         seen = self.encode(view)
         chosen, self.memory = self.live_policy.choose(seen, view, self.rng, self.context.mode)
@@ -215,6 +239,7 @@ class NeuralTeam(ABC):
             vars(actor)["clock"] = self.clock  # a module's own setattr would slow every tick
 
     def encode(self, view: View) -> list[Seen]:
+        """The view as the networks' inputs: arrays for each group, with a row for each lane."""
         # Unless a copy was reset, the view to act on is the one that was just observed.
         if self._encoded is None or self._encoded[0] is not view:
             self._encoded = (
@@ -224,13 +249,18 @@ class NeuralTeam(ABC):
         return self._encoded[1]
 
     def policy(self) -> NeuralPolicy:
+        """A frozen copy of `live_policy`, which plays the tests."""
         return frozen_copy(self.live_policy)
 
     def weights(self) -> Weights:
+        """The state of all modules in `self.networks`, as named arrays. A policy file holds it."""
         return {name: value.cpu().numpy() for name, value in self.networks.state_dict().items()}
 
     def load_weights(self, weights: Weights) -> None:
-        """The policy must fit. A critic that does not, as in another game, starts afresh."""
+        """Load what `weights` gave.
+
+        The policy must fit. A critic that does not, as in another game, starts afresh.
+        """
         for name, network in self.networks.items():
             loaded = state_dict_of(name, weights)
             if _shapes(loaded) == _shapes(network.state_dict()):

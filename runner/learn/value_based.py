@@ -40,7 +40,8 @@ def _can_sample(_: Any, team: "ValueBased") -> bool:
 class ValueBased(LearningTeam):
     """Agents that act on their Q-values, and a mixer that makes the team's value of theirs.
 
-    It is the first of two bases, and `OffPolicy` or `OnPolicy` is the second.
+    It brings the actor, exploration and the mixers, with their config keys. It is the first of two
+    bases, and `OffPolicy` or `OnPolicy` is the second: `class PQN(ValueBased, OnPolicy)`.
     """
 
     @dataclass(frozen=True)
@@ -76,6 +77,10 @@ class ValueBased(LearningTeam):
         self.networks["mixer"] = self.make_mixer()
 
     def make_mixer(self) -> nn.Module:
+        """Return the module that becomes `networks["mixer"]`: by default, as the key `mixer` says.
+
+        `action_value` calls it with the agents' values `[N, A]` and `batch.joint_state`.
+        """
         params, agents = self.params, len(self.context.spec.agents)
         state = self.encoder.state_codecs
         if params.mixer == "qmix":
@@ -85,16 +90,21 @@ class ValueBased(LearningTeam):
         return VDNMixer()
 
     def make_state_network(self, outputs: int, appended: int = 0) -> StateNetwork:
-        """For a mixer: a network of the state and `appended` more inputs, with `mixer_hidden`."""
+        """For `make_mixer`: a `StateNetwork` with the hidden layers `mixer_hidden`.
+
+        It maps the state and `appended` more inputs to `outputs` numbers. As a part of the mixer,
+        it has its input statistics kept up to date.
+        """
         params = self.params
         return StateNetwork(
             self.encoder.state_codecs, outputs, params.mixer_hidden, params, appended
         )
 
     def q_values(self, batch: Batch, target: bool = False) -> list[Tensor]:
-        """For each group, the values `[..., D, M]` of the M choices of each of D elements.
+        """For each group, the values `[..., D, M]` of the M choices of each of D action elements.
 
-        Those of illegal actions are hugely negative. With `target`, they are the target network's.
+        Those of illegal actions are hugely negative. With `target`, they are the target network's,
+        which only `OffPolicy` has.
         """
         actors: Any = (self.target_networks if target else self.networks)["policy"].actors
         parts = zip(batch.groups, batch.forward(actors), strict=True)
@@ -108,11 +118,14 @@ class ValueBased(LearningTeam):
         return q_values
 
     def greedy(self, q_values: Sequence[Tensor]) -> list[Action]:
-        """For each group, the action with the highest value."""
+        """For each group, the `Action` with the highest of its `q_values`."""
         return [Action(q.argmax(-1), q.new_empty(*q.shape[:-2], 0)) for q in q_values]
 
     def agent_values(self, batch: Batch, q_values: Sequence[Tensor], action: Any) -> Tensor:
-        """`[...]`: each agent's value of its action. A mixer gets 0 for the dead and off turn."""
+        """`[...]`: each agent's value of its own `action`, which comes by group.
+
+        With a mixer, it is 0 for an agent that is dead or off turn.
+        """
         pairs = zip(q_values, each_group(action), strict=True)
         values = batch.join([_value_of(taken, q) for q, taken in pairs])
         return values * batch.acts if self.has_mixer else values
@@ -120,7 +133,10 @@ class ValueBased(LearningTeam):
     def action_value(
         self, batch: Batch, q_values: Sequence[Tensor], action: Any, target: bool = False
     ) -> Tensor:
-        """`[...]`: the value of an action. With a mixer it is the team's, `[N]`."""
+        """Q(s, a): `agent_values`, and with a mixer the team's value of those, `[N]`.
+
+        With `target`, the mixer is the target network's.
+        """
         values = self.agent_values(batch, q_values, action)
         if not self.has_mixer:
             return values
@@ -128,6 +144,7 @@ class ValueBased(LearningTeam):
         return mixer(values, batch.joint_state)
 
     def make_actor(self, group: int) -> Actor:
+        """Return the `Actor` of `self.groups[group]`, which explores by the key `exploration`."""
         actions, name = self.groups[group].actions, self.context.name
         if actions.continuous_size:
             raise InputError(
@@ -147,6 +164,7 @@ class ValueBased(LearningTeam):
 
     @property
     def has_mixer(self) -> bool:
+        """Whether the team learns one value. It can be `joint` without, to communicate."""
         return self.params.mixer not in (None, "none")
 
     @property

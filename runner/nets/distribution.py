@@ -22,13 +22,25 @@ MASKED = -1e30
 
 
 class Action(NamedTuple):
+    """An action of any space, as tensors.
+
+    It has D discrete elements of at most M choices each, K choices in all, and C continuous ones.
+
+    - `discrete[..., D]`: each element's choice, from 0.
+    - `continuous[..., C]`: -1 and 1 are the bounds.
+    - `probabilities[..., K]`: optionally, a relaxation of `discrete`, which a `QCritic` reads.
+    """
+
     discrete: Tensor  # [..., D]: each element's choice, from 0
     continuous: Tensor  # [..., C]: -1 and 1 are the bounds
     probabilities: Tensor | None = None  # [..., K]: for a critic, a relaxation of `discrete`
 
 
 class ActionMasker(nn.Module):
-    """Applies the action mask to logits or Q-values, and lays them out by discrete element."""
+    """Applies the action mask to logits or Q-values, and lays them out by discrete element.
+
+    `actions` is a `Group.actions`. Every `Actor` has one, as `masker`. `Action` has the shapes.
+    """
 
     columns: Tensor
     real: Tensor
@@ -49,7 +61,7 @@ class ActionMasker(nn.Module):
 
     @has_kernel("f539353f")
     def forward(self, values: Tensor, legal: Tensor | None) -> Tensor:
-        """`[..., K]` as `[..., D, M]`, with `MASKED` where `legal` forbids, and as padding."""
+        """`values[..., K]` as `[..., D, M]`, with -1e30 as padding and where `legal` forbids."""
         if legal is not None:
             values = torch.where(legal, values, MASKED)
         if self.ragged:
@@ -62,7 +74,7 @@ class ActionMasker(nn.Module):
         return flat.index_select(-1, self.real_columns) if self.ragged else flat
 
     def one_hot(self, discrete: Tensor) -> Tensor:
-        """`[..., D]` as `[..., K]`."""
+        """The choices `discrete[..., D]` as `[..., K]`: a one-hot vector for each element."""
         zeros = torch.zeros(*discrete.shape[:-1], self.width, device=discrete.device)
         return zeros.scatter_(-1, discrete + self.offsets, 1.0) if self.width else zeros
 
@@ -92,8 +104,10 @@ def gumbel(logits: Tensor, rng: np.random.Generator) -> Tensor:
 def epsilon_greedy(
     table: Tensor, epsilon: float, rng: np.random.Generator
 ) -> tuple[Tensor, Tensor]:
-    """From `[N, D, M]`: the best choices `[N, D]`, each replaced by a uniformly random legal one
-    with the probability `epsilon`. And `[N]`: whether any was replaced.
+    """Choose epsilon-greedily from the masked values `table[N, D, M]`.
+
+    Each element's best choice is replaced by a uniformly random legal one with the probability
+    `epsilon`. It returns the choices `[N, D]`, and for each row whether any was random, `[N]`.
     """
     noise = table.new_tensor(rng.random(table.shape))
     random = torch.as_tensor(rng.random((*table.shape[:2], 1)) < epsilon, device=table.device)
@@ -152,7 +166,8 @@ class Beta:
 class ActionDistribution:
     """pi(. | s): a categorical for each discrete element, and a Gaussian or Beta for each other.
 
-    The elements are independent. One of a MultiBinary is a categorical of two choices.
+    The elements are independent. One of a MultiBinary is a categorical of two choices. For discrete
+    actions it takes only the masked `logits[..., D, M]`. `Action` has the shapes.
     """
 
     @has_kernel("beb708b2")
@@ -178,7 +193,7 @@ class ActionDistribution:
 
     @has_kernel("9b33eb5a")
     def log_prob(self, action: Action) -> Tensor:
-        """`[...]`."""
+        """`[...]`: the log-probability of an action, summed over its elements."""
         if self._kernel:
             total = self._kernel.log_prob(action.discrete)
         else:
@@ -189,7 +204,7 @@ class ActionDistribution:
 
     @has_kernel("7fdc7300")
     def entropy(self) -> Tensor:
-        """`[...]`."""
+        """`[...]`: the entropy in nats, summed over the elements."""
         if self._kernel:
             total = self._kernel.entropy()
         else:
@@ -200,10 +215,12 @@ class ActionDistribution:
 
     @has_kernel("8058ae32")
     def greedy(self) -> Action:
+        """The likeliest discrete choices, and the means of the continuous elements."""
         return self._action(self.log_probs, [part.mean for _, part in self.continuous])
 
     @has_kernel("50fbffe2")
     def sample(self, rng: np.random.Generator) -> Action:
+        """An action for each row, drawn with a numpy generator."""
         noisy = gumbel(self.log_probs, rng)
         return self._action(noisy, [part.sample(rng) for _, part in self.continuous])
 

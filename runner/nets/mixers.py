@@ -24,7 +24,7 @@ def mixer_encoder(name: EncoderName) -> EncoderName:
 
 
 class StateNetwork(Network):
-    """A feed-forward network of the state, with the built-in hidden layers."""
+    """A feed-forward `Network` of the state, for a mixer. `make_state_network` makes one."""
 
     def __init__(
         self,
@@ -39,7 +39,10 @@ class StateNetwork(Network):
         super().__init__(state_codecs, outputs, 1, params, gain=0.3, appended=appended)
 
     def outputs(self, state: Encoded, appended: Tensor | None = None) -> Tensor:
-        """`[N, outputs]`. The state is normalised, and `appended[N, F]` is not."""
+        """`[N, outputs]`, for `batch.joint_state` and the further inputs `appended[N, F]`.
+
+        It normalises the state, and takes `appended` as it is.
+        """
         agent = torch.zeros(len(state.features), dtype=torch.long, device=state.features.device)
         inputs = self.prepare(state, agent)
         if appended is not None:
@@ -48,16 +51,20 @@ class StateNetwork(Network):
 
 
 class VDNMixer(nn.Module):
-    """Q_tot = the sum of the agents' values (Sunehag et al. 2018)."""
+    """The mixer of VDN (Sunehag et al. 2018): Q_tot is the sum of the agents' values."""
 
     def forward(self, values: Tensor, state: Encoded | None) -> Tensor:
+        """`[N]`, from the agents' `values[N, A]`. It ignores the state."""
         return values.sum(1)
 
 
 class QMIXMixer(nn.Module):
-    """Q_tot = elu(values |W1| + b1) |w2| + b2 (Rashid et al. 2018).
+    """The mixer of QMIX (Rashid et al. 2018), which `ValueBased.make_mixer` makes.
 
-    One hypernetwork makes W1, b1, w2 and b2 from the state.
+        Q_tot = elu(values |W1| + b1) |w2| + b2
+
+    One hypernetwork with the layers `hidden` makes W1, b1, w2 and b2 from the state. `width` is the
+    size of the mixing layer.
     """
 
     def __init__(
@@ -73,6 +80,7 @@ class QMIXMixer(nn.Module):
         self.network = StateNetwork(state_codecs, sum(self.sizes), hidden, params)
 
     def forward(self, values: Tensor, state: Encoded) -> Tensor:
+        """`[N]`, from the agents' `values[N, A]` and `batch.joint_state`."""
         w1, b1, w2, b2 = self.network.outputs(state).split(self.sizes, 1)
         hidden = (values[..., None] * w1.abs().view(*values.shape, -1)).sum(1) + b1
         return (nn.functional.elu(hidden) * w2.abs()).sum(1) + b2[:, 0]

@@ -61,6 +61,7 @@ class NetworkParams(EncoderParams):
 class Network(nn.Module):
     """A CNN for each image, an encoder for each set, the body, perhaps a GRU, and a linear head.
 
+    A learner's `make_network` makes one, and `Batch.forward` runs an actor's on a batch. Its method
     `prepare` normalises the observations, and `forward` applies the weights.
     """
 
@@ -159,10 +160,13 @@ class Network(nn.Module):
         sizes: Sequence[int] = (),
         acts: Tree = None,
     ) -> tuple[Tensor, Tree]:
-        """The outputs, and the memory after each row, which is unchanged where `acts` is not set.
+        """The outputs `[N, outputs]` and the hidden state after each row, for prepared `inputs`.
 
-        `sizes` are the numbers of rows at each time step, as `sequences.pack` gives them. A network
-        that communicates stops before its head: `communication.exchange` goes on for the team.
+        `agent[N]` picks the weights, if agents have their own. With a GRU, `memory` is the hidden
+        state before, and stays unchanged where `acts[N]` is not set. `sizes` are the numbers of
+        rows at each time step, if they are sequences packed by time.
+
+        A network that communicates stops before its head, and `Batch.forward` goes on for the team.
         """
         x, images = inputs
         if images:

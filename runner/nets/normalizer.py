@@ -20,11 +20,12 @@ CHUNK_SIZE = 2**18  # numbers that are merged at a time, so that no large tempor
 class Normalizer(nn.Module):
     """Standardises `x[..., F]` by running statistics. `tracked` is F, or a mask `[F]`.
 
-    Features outside the mask keep the given `shift` and `scale`. It changes only in `update`, so
-    acting and testing leave it as it is.
+    Features outside the mask keep the given `shift` and `scale`, which are also its attributes. It
+    changes only in `update`, so acting and testing leave it as it is.
 
     `epsilon` is added to the variance. With 0, results do not depend on the features' units. A
-    feature that has never varied then has the scale `constant_scale`, so clip the results.
+    feature that has never varied then has the scale `constant_scale`, so clip the results. `dtype`
+    is the precision in which it subtracts the mean.
     """
 
     count: Tensor
@@ -67,6 +68,7 @@ class Normalizer(nn.Module):
 
     @has_kernel("c111367d")
     def forward(self, x: Tensor) -> Tensor:
+        """`(x - shift) / scale`, for `x[..., F]`."""
         return x if self.is_identity else (x - self.shift).div_(self.scale)
 
     def denormalize(self, x: Tensor) -> Tensor:
