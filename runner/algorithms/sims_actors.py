@@ -84,7 +84,7 @@ class ResponsePolicy(JointPolicy):
         past = batch.state
         present = torch.zeros_like(past)
         start = 0  # of the next agent's choices, among the W
-        chosen = []
+        chosen: list[Chosen] = []
         by_group = outputs, each_group(batch.agent), each_group(batch.legal)
         for actor, *inputs in zip(self.actors, *by_group, strict=True):
             for number in range(actor.network.agents):

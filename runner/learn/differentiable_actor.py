@@ -50,7 +50,7 @@ class DifferentiableActor(Actor):
         start = self.actions.width
         return outputs[..., start : start + self.actions.continuous_size]
 
-    @has_kernel("d4d86735")
+    @has_kernel("c06714fc")
     def squash(self, action: Tensor) -> Tensor:
         """Apply tanh to the elements of a continuous `action[..., C]` that have two bounds."""
         return (

@@ -52,7 +52,7 @@ class Actor(nn.Module, ABC):
     def memory_size(self) -> int:
         return self.network.memory_size
 
-    @has_kernel("df8d6f60")
+    @has_kernel("0d542aa7")
     def outputs(self, seen: Seen, agent: Tensor, sizes: Sequence[int] = ()) -> tuple[Tensor, Tree]:
         """Run its network on encoded observations. Returns the outputs, and the memory after them.
 
@@ -61,7 +61,7 @@ class Actor(nn.Module, ABC):
         inputs = self.network.prepare(seen.obs, agent)
         return self.network(inputs, agent, seen.memory, sizes, seen.acts)
 
-    @has_kernel("2e250877")
+    @has_kernel("cb4332f7")
     def act(
         self, seen: Seen, agent: Array, rng: np.random.Generator, mode: Mode, device: str
     ) -> tuple[Chosen, Tree]:
@@ -70,7 +70,7 @@ class Actor(nn.Module, ABC):
             seen, agent_tensor = tensors((seen._replace(state=None), agent), device)
             return tree_map(to_numpy, self.step(seen, agent_tensor, rng, mode))
 
-    @has_kernel("d0896e91")
+    @has_kernel("b34d2e83")
     def step(
         self,
         seen: Seen,

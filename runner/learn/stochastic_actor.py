@@ -69,7 +69,7 @@ class StochasticActor(Actor):
         betas = int(actions.bounded.sum()) if distribution == "beta" else 0
         return actions.width + actions.continuous_size + betas
 
-    @has_kernel("5d246cf1")
+    @has_kernel("0e86b92a")
     def forward(self, outputs: Tensor, legal: Tree, agent: Tensor) -> ActionDistribution:
         """The policy for the network's `outputs[..., outputs]`, masked by `legal[..., K]`."""
         if not self.actions.continuous_size:

@@ -59,7 +59,7 @@ class ActionMasker(nn.Module):
         self.register_buffer("real_columns", torch.tensor(np.flatnonzero(real)), persistent=False)
         self.register_buffer("offsets", torch.as_tensor(actions.offsets), persistent=False)
 
-    @has_kernel("f539353f")
+    @has_kernel("dea3ab57")
     def forward(self, values: Tensor, legal: Tensor | None) -> Tensor:
         """`values[..., K]` as `[..., D, M]`, with -1e30 as padding and where `legal` forbids."""
         if legal is not None:
@@ -191,7 +191,7 @@ class ActionDistribution:
         """`[..., D, M]`: the probability of each choice, as `log_probs` has its logarithm."""
         return self.log_probs.exp()
 
-    @has_kernel("9b33eb5a")
+    @has_kernel("b88de6b1")
     def log_prob(self, action: Action) -> Tensor:
         """`[...]`: the log-probability of an action, summed over its elements."""
         if self._kernel:
@@ -202,7 +202,7 @@ class ActionDistribution:
             total = total + part.log_prob(action.continuous[..., places]).sum(-1)
         return total
 
-    @has_kernel("7fdc7300")
+    @has_kernel("ccedd3f1")
     def entropy(self) -> Tensor:
         """`[...]`: the entropy in nats, summed over the elements."""
         if self._kernel:
@@ -213,12 +213,12 @@ class ActionDistribution:
             total = total + part.entropy().sum(-1)
         return total
 
-    @has_kernel("8058ae32")
+    @has_kernel("e302841f")
     def greedy(self) -> Action:
         """The likeliest discrete choices, and the means of the continuous elements."""
         return self._action(self.log_probs, [part.mean for _, part in self.continuous])
 
-    @has_kernel("50fbffe2")
+    @has_kernel("c6149e00")
     def sample(self, rng: np.random.Generator) -> Action:
         """An action for each row, drawn with a numpy generator."""
         noisy = gumbel(self.log_probs, rng)

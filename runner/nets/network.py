@@ -135,7 +135,7 @@ class Network(nn.Module):
         units = sum(params.hidden) + GRU_NUMBERS * self.memory_size + 4 * outputs
         self.row_bytes = 4 * (inputs + 2 * pixels + 3 * convolved + encoder_units + units)
 
-    @has_kernel("d859b4f8")
+    @has_kernel("f4be9e6f")
     def prepare(self, encoded: Encoded, agent: Tensor) -> Encoded:
         """The inputs of `forward`: normalised features, their bins, and the ids of `agent[N]`."""
         x = encoded.features
@@ -151,7 +151,7 @@ class Network(nn.Module):
             x = torch.cat([x, one_hot_ids], 1)
         return Encoded(x, encoded.images)
 
-    @has_kernel("35239d1a")
+    @has_kernel("ad3606f2")
     def forward(
         self,
         inputs: Encoded,

@@ -66,7 +66,7 @@ class Normalizer(nn.Module):
         if self.is_identity and (self.shift.any() or (self.scale != 1).any()):
             self.is_identity = False
 
-    @has_kernel("c111367d")
+    @has_kernel("747079a3")
     def forward(self, x: Tensor) -> Tensor:
         """`(x - shift) / scale`, for `x[..., F]`."""
         return x if self.is_identity else (x - self.shift).div_(self.scale)
@@ -114,7 +114,7 @@ class Normalizer(nn.Module):
         self.variance += weight * (batch_variance - self.variance + (1 - weight) * delta.square())
 
 
-@has_kernel("00000000")
+@has_kernel("99cae069")
 def prepare_features(x: Tensor, normalizer: Normalizer, bins: Bins) -> Tensor:
     """Raw features `[N, F]` as a network's inputs: standardised and clipped, then their bins."""
     normalized = x
