@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from runner.cli import report
-from runner.engine.logger_setup import group_name
+from runner.engine.loggers.setup import group_name
 from runner.storage.logger_record import LoggerRecord
 from tests.fakes.actors import run_actors_locally
 from tests.fakes.commands import until
@@ -97,7 +97,7 @@ def test_a_fault_gives_one_warning_and_a_resume_sends_the_rest(fault):
     if fault in ("hangs", "lags"):
         line += " logger.timeout=2"
     if fault == "hangs":  # the run outlasts the time-out
-        line += " flow.callbacks=[tests.engine.test_loggers:AwaitsTheTimeOut]"
+        line += " flow.callbacks=[tests.engine.loggers.test_loggers:AwaitsTheTimeOut]"
     result = run(line)
     assert (result.summary["status"], result.err.count("\n")) == ("finished", 1)
     assert FAULTS[fault] in result.err
@@ -162,17 +162,17 @@ def test_a_copy_of_a_folder_gets_a_new_id_and_a_moved_one_keeps_its_own():
     original.note_sent(10, ["b"])
     shutil.copytree("original", "copy")
     copy = record("copy")
-    assert (copy.id != original.id, "is a copy of" in copy.news) == (True, True)
+    assert (copy.id != original.id, "is a copy of" in copy.notice) == (True, True)
     assert not copy.was_sent(0, ["a"])
 
     Path("original").rename("moved")
     moved = record("moved")
-    assert (moved.id, moved.news) == (original.id, None)
+    assert (moved.id, moved.notice) == (original.id, None)
     points = [(9, "c"), (10, "a"), (10, "b"), (10, "c"), (11, "a")]
     assert [moved.was_sent(steps, [tag]) for steps, tag in points] == [True] * 3 + [False] * 2
 
     Path("moved/logger.json").write_text("{")
-    assert "is damaged" in record("moved").news
+    assert "is damaged" in record("moved").notice
 
 
 def test_runs_share_a_group_if_only_their_seeds_or_machines_differ():
