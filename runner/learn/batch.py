@@ -41,45 +41,39 @@ class Batch:
     """N decisions as tensors. A decision is a transition from one action of an agent to its next.
 
     Learners make batches, and pass them to the methods that a subclass overrides. An independent
-    learner's has the decisions of one group's agents, and `...` is then `N`. A joint learner's has
-    decisions of the whole team of A agents, and `...` is `N, A`. Beside its properties, it has:
-
-    | Field | Shape | Meaning |
-    |---|---|---|
-    | `action` | | an `Action` |
-    | `log_prob` | `[...]` | of the action when it was taken; on-policy only |
-    | `reward` | `[...]` | off-policy, the discounted sum over n steps |
-    | `discount` | `[...]` | gamma, or its nth power; 0 after a termination, not a truncation |
-    | `weight` | `[...]` | of a row in a loss: the importance weight of prioritised replay |
-    | `successor` | `[N]` | in numpy: the row of the episode's next decision, or -1 |
-    | `joint_state` | | a joint batch's state with its images, as a `StateNetwork` takes it |
-    | `extras` | | a dict of what `with_fields` has added, which are also attributes |
-
-    `weight` is 0 for an agent that has terminated, and on-policy for a truncated one. Only a whole
-    rollout has `successor`. PPO's minibatches add `advantage`, `value` and `value_target`, `[N]`.
-
-    With asynchronous actors, a rollout's `log_prob` is the present policy's, and `extras` has
-    `behaviour_ratio`: that policy's probability over the probability of the one which acted.
+    learner's has the decisions of one group's agents, and `...` in a shape is then `N`. A joint
+    learner's has decisions of the whole team of A agents, and `...` is `N, A`.
 
     `obs`, `images`, `legal`, `action` and `agent` come by group: where a joint batch has several
     groups, each is a list with an entry for each. `each_group` makes it a list in any case.
+
+    PPO's minibatches also have `advantage`, `value` and `value_target`, each `[N]` and normalised.
+    With asynchronous actors, a rollout's `log_prob` is the present policy's, and `extras` has
+    `behaviour_ratio`: that policy's probability over the probability of the one which acted.
     """
 
     groups: list[GroupRows]
-    joint_state: Encoded | None = None  # [N, ...]
+    joint_state: Encoded | None = None  # a joint batch's state with its images, for a mixer
     action: Any = None  # an `Action`
-    log_prob: Any = None  # of the action, under the policy that took it; on-policy only
-    reward: Any = None
-    discount: Any = None  # gamma, or gamma^n after n steps; 0 where the agent has terminated
-    weight: Any = None  # of each row in a loss: its importance weight; 0 after an agent's end
-    other_actions: Any = None  # [N, F]: those of other teams, for a critic that sees them
-    successor: Any = None  # [N], in a whole rollout: see `gae`
-    extras: dict[str, Any] = field(default_factory=dict)  # see `with_fields`
+    log_prob: Any = None  # `[...]`: of the action when it was taken; on-policy only
+    reward: Any = None  # `[...]`: off-policy, the discounted sum over n steps
+    # `[...]`: gamma, or gamma^n after n steps; 0 after a termination, but not after a truncation
+    discount: Any = None
+    # `[...]`: of each row in a loss, which is the importance weight of prioritised replay; 0 for an
+    # agent that has terminated, and on-policy for a truncated one
+    weight: Any = None
+    other_actions: Any = None  # `[N, F]`: those of other teams, for a critic that sees them
+    # `[N]`, in numpy: the row of the episode's next decision, or -1; only a whole rollout has it
+    successor: Any = None
+    extras: dict[str, Any] = field(default_factory=dict)  # what `with_fields` has added, by name
     make_next: Callable[[], "Batch"] | None = None
-    # For a recurrent network, one of these two. Without, each row starts from its stored memory.
-    sizes: Sequence[int] = ()  # the rows are sequences packed by time: this many at each time
+
+    # A recurrent network needs `sizes`, for sequences packed by time with so many rows at each
+    # time, or `unrolled`. Without either, each row starts from its stored memory.
+
+    sizes: Sequence[int] = ()
     unrolled: Unrolled | None = None
-    origin: Origin | None = None  # if the rows were split from a joint batch
+    origin: Origin | None = None
 
     def __len__(self) -> int:
         return len(self.groups[0].agent)

@@ -25,10 +25,6 @@ class Action(NamedTuple):
     """An action of any space, as tensors.
 
     It has D discrete elements of at most M choices each, K choices in all, and C continuous ones.
-
-    - `discrete[..., D]`: each element's choice, from 0.
-    - `continuous[..., C]`: -1 and 1 are the bounds.
-    - `probabilities[..., K]`: optionally, a relaxation of `discrete`, which a `QCritic` reads.
     """
 
     discrete: Tensor  # [..., D]: each element's choice, from 0
