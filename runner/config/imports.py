@@ -50,6 +50,15 @@ def local_copy(path: Path) -> Path:
     return mirror.path_of(path) if mirror and mirror.path_of(path).exists() else path
 
 
+def add_cwd_to_import_path() -> None:
+    """Let users' modules be imported from the working folder.
+
+    It comes last, so that a user's platform.py or random.py does not shadow Python's own.
+    """
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+
+
 def is_reference(text: str) -> bool:
     """Whether `text` has the form `module->name` or `module:name`."""
     return _REFERENCE.fullmatch(text) is not None
@@ -159,11 +168,13 @@ def refuse_missing_extra(error: BaseException | None, source: str) -> None:
     while error is not None:
         package = (error.name or "").split(".")[0] if isinstance(error, ImportError) else ""
         if package in EXTRAS and sys.modules.get(package) is None:
-            raise InputError(
-                f"{source} needs the package {package}, which is not installed. In the "
-                f'marl-run source folder, run: pip install ".[{EXTRAS[package]}]"'
-            ) from None
+            problem = f"{source} needs the package {package}, which is not installed."
+            raise InputError(f"{problem} {how_to_install(EXTRAS[package])}") from None
         error = error.__cause__
+
+
+def how_to_install(extra: str) -> str:
+    return f'In the marl-run source folder, run: pip install ".[{extra}]"'
 
 
 def _absolute_path(name: str) -> Path:

@@ -25,7 +25,8 @@ class MismatchError(InputError):
 
     def __init__(self, path: str, problem: str) -> None:
         super().__init__(path, problem)
-        self.path, self.problem = path, problem
+        self.path = path
+        self.problem = problem
 
     def __str__(self) -> str:
         return (
@@ -69,9 +70,8 @@ class _Restore:
                     raise MismatchError(place.path, "refers to a part that it does not hold")
                 return self.shared.get(number, current)
             case ["either", declared, plain]:
-                return self.value(
-                    current, declared if declaration_in_use(current) else plain, place
-                )
+                chosen = declared if declaration_in_use(current) else plain
+                return self.value(current, chosen, place)
             case ["same"]:
                 return current
             case ["code"]:
@@ -102,6 +102,8 @@ class _Restore:
             case ["record", module, name, fields]:
                 record = _users_record(module, name, self._attributes(current, fields, place))
                 return self._lose(current, place) if record is None else record
+            case ["subclass", entries, attributes]:
+                return self._container_subclass(current, entries, attributes, place)
             case ["object" | "state", _]:
                 return self._undeclared(current, node, place)
             case list():
@@ -155,7 +157,7 @@ class _Restore:
     def _attributes(
         self, current: Any, nodes: Parts, place: _Place, strict: bool = False
     ) -> dict[str, Any]:
-        """Those that are stored under their own names."""
+        """Restore the attributes that are stored under their own names."""
         return {
             name: self.value(getattr(current, name, None), node, place.part(name, strict))
             for name, node in nodes.items()
@@ -179,8 +181,25 @@ class _Restore:
             _assign(current, self._attributes(current, content, place))
         return current
 
+    def _container_subclass(
+        self, current: Any, entries: Node, attributes: Parts, place: _Place
+    ) -> Any:
+        """Refill a user's subclass of dict, list, set or deque, which its constructor has made."""
+        base: Any = dict if entries[0] == "dict" else COLLECTIONS[entries[0]]
+        restored = self._container(current, entries, place._replace(strict=False))
+        if not isinstance(current, base) or type(current) is base:
+            return self._lose(restored, place)  # the entries are there, but its class is not
+        if base is dict:
+            current = restored  # a copy, of the same class
+        elif restored is not current:
+            fill = set.update if base is set else base.extend  # not the user's own methods
+            base.clear(current)
+            fill(current, restored)
+        _assign(current, self._attributes(current, attributes, place))
+        return current
+
     def _container(self, current: Any, node: Node, place: _Place) -> Any:
-        """If an entry is lost for good, the container stays as the constructor made it."""
+        """Restore a dict or a collection. If an entry is lost, all of it stays as it was built."""
         inside = place.entry()
         holes = []
 
@@ -223,7 +242,8 @@ def _collection(
     kind, maxlen, entry_nodes = node
     olds = iter(current if isinstance(current, list | tuple) else ())
     entries = [entry(next(olds, None), entry_node) for entry_node in entry_nodes]
-    return deque(entries, maxlen) if kind == "deque" else COLLECTIONS[kind](entries), list(olds)
+    restored = deque(entries, maxlen) if kind == "deque" else COLLECTIONS[kind](entries)
+    return restored, list(olds)
 
 
 def _check_names(declaration: Declaration, parts: Parts, place: _Place) -> None:
@@ -270,7 +290,11 @@ def _record_class(kind: str) -> type | None:
 
 
 def _imported(module: str, name: str) -> Any:
-    return getattr(sys.modules.get(module), name, None)
+    """What has the qualified `name` in a module that is imported already, or None."""
+    found: Any = sys.modules.get(module)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found
 
 
 def _users_record(module: str, name: str, values: dict[str, Any]) -> Any:

@@ -63,7 +63,8 @@ class Snapshot:
 
     def build(self, context: Context) -> Any:
         """An instance of its class, with its weights."""
-        if self.weights and not (transfer := self.transfer_to(context.spec)).keeps_entities:
+        transfer = self.transfer_to(context.spec) if self.weights else None
+        if transfer is not None and not transfer.keeps_entities:
             # It reads its observations as it has learned to, whatever this game declares.
             groups = [{"entities": match.entities} for match in transfer.matches]
             context.spec = context.spec.with_entities_of(groups)
