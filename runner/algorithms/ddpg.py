@@ -28,6 +28,11 @@ from runner.nets.distribution import gumbel
 
 
 class DDPG(OffPolicyActorCritic):
+    """Deep deterministic policy gradients (Lillicrap et al. 2016): DDPG, TD3 and MADDPG.
+
+    A variant overrides `target`, `critic_loss` or `actor_loss`.
+    """
+
     @dataclass(frozen=True)
     class Params(OffPolicyActorCritic.Params):
         exploration: Literal["gaussian", "uniform", "ou"]
@@ -57,38 +62,40 @@ class DDPG(OffPolicyActorCritic):
     has_target_actor = True
 
     def target(self, batch: Batch) -> Tensor:
-        """y = r + discount * min_i Q'_i(s', mu'(s') + noise), by the target networks."""
+        """The critics' target, `[N]` or `[N, A]`. It is called without gradients.
+
+            y = r + discount * min_i Q'_i(s', mu'(s') + noise)
+
+        Q' and mu' are the target networks, and the noise is TD3's target policy smoothing.
+        """
         next_action = []
-        for rows, outputs in zip(
-            batch.next.groups, batch.next.forward(self.target_actors), strict=True
-        ):
-            actor: Any = self.actors[rows.group]
-            discrete = actor.logits(outputs.values, rows.seen.legal).argmax(-1)
-            continuous = actor.squash(actor.mean(outputs.values))
-            next_action.append(
-                Action(discrete, actor.perturbed(continuous, self._smoothing(continuous)))
-            )
+        for actor, outputs, legal in batch.next.each_actor(self.target_actors):
+            mu = actor.greedy(outputs, legal)
+            smoothed = actor.perturbed(mu.continuous, self._smoothing(mu.continuous))
+            next_action.append(Action(mu.discrete, smoothed))
         next_value = self.target_critic(batch.next, next_action).amin(-1)
         return batch.reward + batch.discount * next_value
 
     def critic_loss(self, batch: Batch, value: Tensor, target: Tensor) -> Tensor:
-        """E[w * (Q_i(s, a) - y)^2], over the critics i too."""
+        """The squared error of all critics i, as a scalar: `E[w * (Q_i(s, a) - y)^2]`.
+
+        `value` has the shape of `target`, and then an axis over the critics.
+        """
         return (batch.weight[..., None] * (value - target[..., None]).square()).mean()
 
     def actor_loss(self, batch: Batch) -> Tensor:
-        """-E[Q_1(s, mu(s))], and a penalty on the actor's squared outputs.
+        """The scalar `-E[Q_1(s, mu(s))]`, and a penalty on the actor's squared outputs.
 
         Large outputs saturate tanh and softmax, after which no gradient can bring them back.
         """
-        all_outputs = [outputs.values for outputs in batch.forward(self.actors)]
-        action = []
-        for rows, outputs in zip(batch.groups, all_outputs, strict=True):
-            actor: Any = self.actors[rows.group]
-            action.append(actor.relaxed_action(outputs, rows.seen.legal, self.rng))
+        groups = batch.each_actor(self.actors)
+        action = [
+            actor.relaxed_action(outputs, legal, self.rng) for actor, outputs, legal in groups
+        ]
         value = batch.mean(self.critic(batch, action, count=1)[..., 0])
         self.log("policy_loss", -value)
-        size = batch.mean(batch.join([outputs.square().mean(-1) for outputs in all_outputs]))
-        return self.params.output_penalty(self.clock) * size - value
+        squared_outputs = batch.join([outputs.square().mean(-1) for _, outputs, _ in groups])
+        return self.params.output_penalty(self.clock) * batch.mean(squared_outputs) - value
 
     def _smoothing(self, action: Tensor) -> Tensor | float:
         """TD3's noise on the target action: clip(N(0, target_noise), -c, c)."""
@@ -99,7 +106,7 @@ class DDPG(OffPolicyActorCritic):
 
     @property
     def target_every(self) -> int:
-        """The target networks move only in an update in which the actor does."""
+        """Updates between two moves of the target networks, which move only when the actor does."""
         return math.lcm(self.params.target_every, self.params.actor_every)
 
     def make_actor(self, group: int) -> Actor:

@@ -14,13 +14,21 @@ import torch
 from torch import Tensor
 
 from runner.algorithms.ppo import PPO
+from runner.config.limits import check_fits
 from runner.core.errors import ParamError
 from runner.core.stored import stored
 from runner.learn import Batch
+from runner.nets.devices import device_memory
 
 
 @stored("happo", agent_optimizers="agent_optimizers")
 class HAPPO(PPO):
+    """Heterogeneous-agent PPO (Kuba et al. 2022), whose agents learn one after the other.
+
+    In `policy_loss`, `batch` has one agent's decisions, and `batch.advantage` is the team's
+    advantage times the probability ratios of the agents that have learned before it.
+    """
+
     @dataclass(frozen=True)
     class Params(PPO.Params):
         def __post_init__(self) -> None:
@@ -44,8 +52,16 @@ class HAPPO(PPO):
                 "does not fit HAPPO, whose ratios need every row. Set it to 1, or use mappo",
             )
         super().setup()
-        # With one optimiser, Adam's momentum would move an agent's weights in another's turn.
-        self.actor_optimizer = None
+
+    def setup_optimizers(self) -> None:
+        """Assign `critic_optimizer`, and `agent_optimizers` in place of `actor_optimizer`.
+
+        With one optimiser, Adam's momentum would move an agent's weights in another's turn.
+        """
+        check_fits(
+            self._moment_bytes(), device_memory(self.device), "hidden", "Lower it, or use mappo"
+        )
+        self.critic_optimizer = self.make_optimizer(self.critic, lr=self.params.critic_lr)
         self.agent_optimizers = [
             self.make_optimizer(actor)
             for group, actor in zip(self.groups, self.actors, strict=True)
@@ -53,6 +69,7 @@ class HAPPO(PPO):
         ]
 
     def update(self, rollout: Batch) -> None:
+        """Update the agents in a random order, each for all epochs, and then the critic."""
         params = self.params
         rollout = self.with_advantages(rollout.with_team_reward())
         rollout = rollout.with_fields(row=torch.arange(len(rollout), device=self.device))
@@ -78,3 +95,10 @@ class HAPPO(PPO):
         for batch in self.minibatches(decisions, self.params.minibatches):
             ratio[batch.row] = (self.actor(batch).log_prob(batch.action) - batch.log_prob).exp()
         return ratio
+
+    def _moment_bytes(self) -> int:
+        """Each agent's optimiser has Adam's two moments for the weights of its whole group."""
+        total = 0
+        for group, actor in zip(self.groups, self.actors, strict=True):
+            total += 2 * len(group.agents) * sum(weights.nbytes for weights in actor.parameters())
+        return total

@@ -29,15 +29,8 @@ from runner.nets.images import CNN, WIDTH, scaled
 from runner.nets.kernels.inputs import Scaling, network_inputs
 from runner.nets.kernels.layer_stack import LayerStack
 from runner.nets.kernels.seam import has_kernel, is_exactly, may_replace, suits_kernels
-from runner.nets.layers import (
-    GRU,
-    MLP,
-    Linear,
-    PerAgent,
-    by_agent,
-    layer_stack,
-)
-from runner.nets.normalizer import INPUT_CLIP, Normalizer
+from runner.nets.layers import GRU, MLP, Linear, PerAgent, by_agent, layer_stack
+from runner.nets.normalizer import INPUT_CLIP, Normalizer, prepare_features
 
 GRU_NUMBERS = 8  # that a gradient needs for each unit: gates, outputs, and their gradients
 
@@ -59,10 +52,16 @@ class NetworkParams(EncoderParams):
     network: str | None
     network_args: dict[str, Any]
 
+    @property
+    def shares_weights(self) -> bool:
+        """Whether the agents of a group have one set of weights."""
+        return self.share not in ("none", False)
+
 
 class Network(nn.Module):
     """A CNN for each image, an encoder for each set, the body, perhaps a GRU, and a linear head.
 
+    A learner's `make_network` makes one, and `Batch.forward` runs an actor's on a batch. Its method
     `prepare` normalises the observations, and `forward` applies the weights.
     """
 
@@ -81,7 +80,7 @@ class Network(nn.Module):
         """
         super().__init__()
         self.agents = agents
-        self.sets = agents if params.share in ("none", False) else 1  # of weights
+        self.sets = 1 if params.shares_weights else agents  # of weights
         self.ids = agents if params.agent_id and agents > self.sets else 0  # the one-hot id's size
         extra_row = FeatureRow.unmeasured(extra) if isinstance(extra, int) else extra
         row = feature_row(codecs).followed_by(extra_row)
@@ -136,27 +135,23 @@ class Network(nn.Module):
         units = sum(params.hidden) + GRU_NUMBERS * self.memory_size + 4 * outputs
         self.row_bytes = 4 * (inputs + 2 * pixels + 3 * convolved + encoder_units + units)
 
-    @has_kernel("d859b4f8")
+    @has_kernel("f4be9e6f")
     def prepare(self, encoded: Encoded, agent: Tensor) -> Encoded:
         """The inputs of `forward`: normalised features, their bins, and the ids of `agent[N]`."""
         x = encoded.features
         if x.is_cpu and not x.requires_grad and (scaling := self.kernel_scaling()):
             return Encoded(network_inputs(x, agent, scaling), encoded.images)
 
-        if self.encoder is not None:
-            x = self.normalizer(x)  # with the bins
+        if self.encoder is None:
+            x = prepare_features(x, self.normalizer, self.bins)
         else:
-            if not self.normalizer.is_identity:
-                x = self.normalizer(x).clamp_(-INPUT_CLIP, INPUT_CLIP)
-            x = x.float()
-            if self.bins.size:
-                x = torch.cat([x, self.bins(encoded.features.float())], 1)
+            x = self.normalizer(x)  # an `EntityNormalizer`, which does that for each set
         if self.ids:
             one_hot_ids = torch.eye(self.ids, device=x.device).index_select(0, agent)
             x = torch.cat([x, one_hot_ids], 1)
         return Encoded(x, encoded.images)
 
-    @has_kernel("35239d1a")
+    @has_kernel("ad3606f2")
     def forward(
         self,
         inputs: Encoded,
@@ -165,10 +160,13 @@ class Network(nn.Module):
         sizes: Sequence[int] = (),
         acts: Tree = None,
     ) -> tuple[Tensor, Tree]:
-        """The outputs, and the memory after each row, which is unchanged where `acts` is not set.
+        """The outputs `[N, outputs]` and the hidden state after each row, for prepared `inputs`.
 
-        `sizes` are the numbers of rows at each time step, as `sequences.pack` gives them. A network
-        that communicates stops before its head: `communication.exchange` goes on for the team.
+        `agent[N]` picks the weights, if agents have their own. With a GRU, `memory` is the hidden
+        state before, and stays unchanged where `acts[N]` is not set. `sizes` are the numbers of
+        rows at each time step, if they are sequences packed by time.
+
+        A network that communicates stops before its head, and `Batch.forward` goes on for the team.
         """
         x, images = inputs
         if images:
@@ -208,7 +206,7 @@ class Network(nn.Module):
         normalizer = self.normalizer
         if self.bins.size or not is_exactly(normalizer, Normalizer):
             return None
-        if not may_replace(self.prepare, normalizer.forward):
+        if not may_replace(self.prepare, prepare_features, normalizer.forward):
             return None
         clip = math.inf if normalizer.is_identity else INPUT_CLIP
         return Scaling(normalizer.shift.numpy(), normalizer.scale.numpy(), clip, self.ids)
