@@ -50,11 +50,15 @@ def find(name):
 
 
 @cache
+def surface():
+    return (ROOT / "tests" / "surface.txt").read_text()
+
+
+@cache
 def public_names():
     """Each public function and class, with the names of its public members."""
-    lines = (ROOT / "tests" / "surface.txt").read_text().splitlines()
     names = {}
-    for line in lines:
+    for line in surface().splitlines():
         if line.startswith("runner.") and not re.search(r"\(.*:", line):  # not a parameter
             owner, _, member = line.rpartition(".")
             if owner in names or owner == LOADED_POLICY:
@@ -172,7 +176,8 @@ def constructor_parameters(cls):
 
 
 def class_entry(name, cls):
-    parameters = constructor_parameters(cls)
+    is_private = name.startswith(PAGES["api_toolkit.md"]) and f"\n{name}(" not in surface()
+    parameters = None if is_private else constructor_parameters(cls)
     lines = [] if parameters is None else signature(name, parameters)
     bases = [base for base in public_names() if find(base) in cls.resolved_bases]
     if bases:

@@ -72,7 +72,9 @@ def python_blocks(page):
     return "\n\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
 
 
-@pytest.mark.parametrize("name", [*METHODS, "combination_lock", "my_logger", "my_callback", "page"])
+@pytest.mark.parametrize(
+    "name", [*METHODS, "qtran", "facmac", "combination_lock", "my_logger", "my_callback", "page"]
+)
 def test_it_uses_public_names_only(name):
     source = python_blocks(PAGE) if name == "page" else Path(f"{name}.py").read_text()
     for node in ast.walk(ast.parse(source)):

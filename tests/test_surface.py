@@ -11,6 +11,7 @@ import runpy
 import shutil
 from collections import ChainMap
 from concurrent.futures import ThreadPoolExecutor
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,11 @@ from tests.fakes.compiled_games import start_as_the_release_did
 from tests.fakes.harness import BRIEF, ROOT, resume, run
 
 SURFACE, STORED = Path(__file__).with_name("surface.txt"), Path(__file__).with_name("format_1")
+# Constructors that take private types, and members whose names the manual has for other classes.
+PRIVATE = re.compile(
+    r"runner\.(learn\.Batch|nets\.(Network|StateNetwork|QMIXMixer))\("
+    r"|.*(Actor\.(act|step)|JointPolicy\.(act|agents|choose|probabilities)|\.encode)(\(|$)"
+)
 
 
 def parameters(name, function):
@@ -65,6 +71,8 @@ def toolkit():
             yield from exported(
                 f"{package.__name__}.{name}", getattr(package, name), named.__contains__
             )
+    fields = [field.name for field in dataclasses.fields(learn.Batch)]
+    yield from (f"runner.learn.Batch.{field}" for field in fields if field in named - {"groups"})
 
 
 def keys(path):
@@ -82,7 +90,7 @@ def keys(path):
 def surface():
     for name in runner.__all__:
         yield from exported(f"runner.{name}", getattr(runner, name))
-    yield from toolkit()
+    yield from filterfalse(PRIVATE.match, toolkit())
     for name in client.__all__:
         yield from exported(f"runner.client.{name}", getattr(client, name))
     yield from (f"runner.load_policy().{name}" for name in vars(StandalonePolicy) if name[0] != "_")

@@ -18,6 +18,7 @@ class DualClipPPO(PPO):
         dual_clip: float = 3.0  # c
 
         def __post_init__(self):
+            super().__post_init__()
             if self.dual_clip <= 1:
                 raise InputError("The key dual_clip must be above 1.")
             if self.clip is None or self.kl_target or any(self.proximity.extremes()):

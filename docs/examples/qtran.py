@@ -33,16 +33,15 @@ class QTRAN(QLearning):
             if self.mixer != "vdn":
                 raise ValueError("QTRAN sums its agents' values, so it needs mixer=vdn.")
 
-    def setup(self):
-        super().setup()
+    def make_extra_networks(self):
         memory_size = choices = 0
         for group, actor in zip(self.groups, self.actors, strict=True):
             memory_size += len(group.agents) * actor.memory_size
             choices += len(group.agents) * group.actions.width
-        self.networks["q_jt"] = self.make_state_network(1, appended=memory_size + choices)
-        self.networks["v_jt"] = self.make_state_network(1, appended=memory_size)
-        self.optimizer = self.make_optimizer(self.networks)
-        self.make_targets("policy", "mixer", "q_jt")
+        return {
+            "q_jt": self.make_state_network(1, appended=memory_size + choices),
+            "v_jt": self.make_state_network(1, appended=memory_size),
+        }
 
     def update(self, batch):
         q_values = self.q_values(batch)

@@ -126,6 +126,7 @@ def params_for(factory: Callable[..., Any], section: Section) -> Any:
     params_class = getattr(factory, "Params", parameter.annotation) if parameter else None
     if not (isinstance(params_class, type) and dataclasses.is_dataclass(params_class)):
         return None
+    _check_decorated(params_class, section)
     try:
         return build(params_class, section)
     except (ValueError, AssertionError) as error:  # the usual ways to refuse in `__post_init__`
@@ -138,6 +139,19 @@ def params_for(factory: Callable[..., Any], section: Section) -> Any:
             f"{section.key}.*: {params_class.__qualname__} refuses these keys: {reason}. "
             f"See {frame.filename}, line {frame.lineno}."
         ) from None
+
+
+def _check_decorated(params_class: type, section: Section) -> None:
+    """A subclass without the decorator is a dataclass too, but its annotations are no fields."""
+    if "__dataclass_fields__" in vars(params_class):
+        return
+    fields = {field.name for field in dataclasses.fields(params_class)}
+    for name in section.values.keys() - fields:
+        if hasattr(params_class, str(name)):
+            raise InputError(
+                f"{section.key_of(name)} is no field of {params_class.__qualname__}. Put "
+                "@dataclass(frozen=True) above that class."
+            )
 
 
 @contextmanager

@@ -64,6 +64,11 @@ class OffPolicyActorCritic(OffPolicy):
     actor_optimizer: Any = None
 
     def __init__(self, context: Context, params: Params) -> None:
+        if type(self).joint is True and params.critic == "local":  # type: ignore[comparison-overlap]
+            raise ParamError(
+                "critic",
+                "cannot go with joint = True, whose critics are central. Set it to central",
+            )
         sees_others = params.see_other_actions and context.learn
         if sees_others and not context.others:
             raise ParamError("see_other_actions", "needs another team, and this game has none")

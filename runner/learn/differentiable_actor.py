@@ -33,7 +33,11 @@ class DifferentiableActor(Actor):
 
     @abstractmethod
     def sample(self, outputs: Tensor, legal: Tree, rng: np.random.Generator, mode: Mode) -> Action:
-        """Return a random `Action` for each row. `mode` is `sample` or `explore`."""
+        """Return a random `Action` for each row of `outputs[N, ...]`.
+
+        `mode` is `sample` or `explore`. Continuous elements with two bounds are then clipped to
+        the range from -1 to 1.
+        """
 
     @property
     def random_action_rate(self) -> float:
@@ -71,9 +75,16 @@ class DifferentiableActor(Actor):
             continuous = self.actions.random_continuous(rng, (len(outputs),))
             action = Action(discrete, outputs.new_tensor(continuous))
         else:
-            action = self.sample(outputs, legal, rng, mode)
+            action = self._within_bounds(self.sample(outputs, legal, rng, mode))
         never = outputs.new_zeros(len(outputs), dtype=torch.bool)
         return Chosen(action.discrete, action.continuous, exploratory=never)
+
+    def _within_bounds(self, action: Action) -> Action:
+        """The game clips an action, and a critic must learn from the one that was played."""
+        if not self.actions.continuous_size:
+            return action
+        clipped = torch.where(self.bounded, action.continuous.clamp(-1, 1), action.continuous)
+        return Action(action.discrete, clipped)
 
     def probabilities(self, outputs: Tensor, legal: Tree, agent: Tensor, mode: Mode) -> Tensor:
         logits = self.logits(outputs, legal)

@@ -17,7 +17,7 @@ from runner.config.ranges import Count, Fraction, Many, NonNegativeInt, Positive
 from runner.config.schedules import Rate
 from runner.core.clock import Clock, UpdatePacer
 from runner.core.context import Context
-from runner.core.errors import ParamError
+from runner.core.errors import ParamError, RunError
 from runner.core.protocols import Decisions, Metrics, Weights
 from runner.core.stored import stored
 from runner.core.trees import Array, Tree
@@ -143,7 +143,8 @@ class OffPolicy(LearningTeam):
     def make_targets(self, *names: str) -> None:
         """Give these of `self.networks` a target network, in `self.target_networks[name]`.
 
-        They follow the keys `target_every` and `tau`. A second call replaces the first.
+        They follow the keys `target_every` and `tau`. A second call replaces the first, so it
+        names them all again.
         """
         online = nn.ModuleDict({name: self.networks[name] for name in names}).to(self.device)
         # Only the weights lag behind: the input statistics are shared.
@@ -198,11 +199,18 @@ class OffPolicy(LearningTeam):
     def _update_from(self, replay: ReplayBuffer, ledger: int) -> None:
         correction = self.params.priority_correction(self.clock)
         batch, rows = self._sample(replay, ledger, correction, self.reward_unit, self.rng)
-        if (td_error := self.update(batch)) is not None:
-            size = td_error.detach().abs()
-            self.log("td_error", size)
-            if replay.priority:
-                replay.update_priorities(rows, size.reshape(len(rows), -1).mean(1).cpu().numpy())
+        td_error = self.update(batch)
+        if td_error is None:
+            return
+        if not isinstance(td_error, torch.Tensor) or td_error.shape[:1] != (len(rows),):
+            raise RunError(
+                f"{type(self).__name__}.update must return None, or the TD errors as a tensor with "
+                f"the batch's {len(rows)} rows. To report a loss, call self.log(NAME, VALUE)."
+            )
+        size = td_error.detach().abs()
+        self.log("td_error", size)
+        if replay.priority:
+            replay.update_priorities(rows, size.reshape(len(rows), -1).mean(1).cpu().numpy())
 
     def _normalize_new_decisions(self) -> None:
         at_once = math.ceil(NORMALIZE_BYTES / self.row_bytes)

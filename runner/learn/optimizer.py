@@ -4,6 +4,7 @@ Without its kernel it calls torch's functional Adam. For networks this small, th
 `torch.optim.Adam` takes longer than the arithmetic, and two seconds to import.
 """
 
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -67,6 +68,11 @@ class Optimizer:
         gradients = replicas.averaged(self._gradients, self.parameters)
         self._gradients = {}
         if not gradients:
+            warnings.warn(
+                "A loss depends on none of its optimiser's weights, so the step changes nothing. "
+                "Check which modules the optimiser was made for, and what the loss detaches.",
+                stacklevel=2,
+            )
             return 0.0
         for index in gradients:
             self.steps[index] += 1

@@ -50,6 +50,7 @@ class Actor(nn.Module, ABC):
 
     @property
     def memory_size(self) -> int:
+        """The size of its GRU's hidden state. Without a GRU it is 0, and `.memory` is `None`."""
         return self.network.memory_size
 
     @has_kernel("0d542aa7")

@@ -64,6 +64,9 @@ class NeuralTeam(ABC):
             *NETWORK_NEEDS,
         )
 
+        def __post_init__(self) -> None:
+            """Refuses values that do not go together. An override calls this first."""
+
     # `team.load` refuses a policy that was learned with other values of these keys.
     architecture_keys: tuple[str, ...] = (
         *(field.name for field in fields(CommunicationParams) if field.name != "normalize_epsilon"),

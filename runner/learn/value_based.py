@@ -79,7 +79,8 @@ class ValueBased(LearningTeam):
     def make_mixer(self) -> nn.Module:
         """Return the module that becomes `networks["mixer"]`: by default, as the key `mixer` says.
 
-        `action_value` calls it with the agents' values `[N, A]` and `batch.joint_state`.
+        `action_value` calls it with the agents' values `[N, A]` and `batch.joint_state`, which it
+        reads through a `StateNetwork`. A `mixer=module:Class` gets a tensor.
         """
         params, agents = self.params, len(self.context.spec.agents)
         state = self.encoder.state_codecs
@@ -90,12 +91,14 @@ class ValueBased(LearningTeam):
         return VDNMixer()
 
     def make_state_network(self, outputs: int, appended: int = 0) -> StateNetwork:
-        """For `make_mixer`: a `StateNetwork` with the hidden layers `mixer_hidden`.
+        """A `StateNetwork` with the hidden layers `mixer_hidden`, for a team with a mixer.
 
-        It maps the state and `appended` more inputs to `outputs` numbers. As a part of the mixer,
+        It maps the state and `appended` more inputs to `outputs` numbers. Anywhere in `networks`,
         it has its input statistics kept up to date.
         """
         params = self.params
+        if not self.has_mixer:
+            raise ParamError("mixer", "gives no state for make_state_network. Set it to vdn")
         return StateNetwork(
             self.encoder.state_codecs, outputs, params.mixer_hidden, params, appended
         )
@@ -158,7 +161,7 @@ class ValueBased(LearningTeam):
     def update_normalizers(self, batch: Batch) -> None:
         super().update_normalizers(batch)
         if batch.joint_state:
-            for part in self.networks["mixer"].modules():
+            for part in self.networks.modules():
                 if isinstance(part, StateNetwork | UsersMixer):
                     part.normalizer.update(batch.joint_state.features)
 

@@ -24,7 +24,7 @@ def mixer_encoder(name: EncoderName) -> EncoderName:
 
 
 class StateNetwork(Network):
-    """A feed-forward `Network` of the state, for a mixer. `make_state_network` makes one."""
+    """A feed-forward `Network` of the state, as in a mixer. `make_state_network` makes one."""
 
     def __init__(
         self,
