@@ -53,6 +53,8 @@ def sims_loss(log_mu: Tensor, log_prob: Tensor, entropy: Tensor, beta: float) ->
 
 @stored("sims", signal="signal", last_actions="last_actions")
 class SIMS(NFSP):
+    """The team of `team=sims`. In its decisions, the state is the agents' last actions."""
+
     @dataclass(frozen=True)
     class Params(NFSP.Params):
         signals: Few
@@ -76,7 +78,7 @@ class SIMS(NFSP):
     params: Params
     average: SignalPolicy
     label = "SIMS"
-    structure = (*NFSP.structure, "signals")
+    architecture_keys = (*NFSP.architecture_keys, "signals")
     needs_whole_episodes = True
     overrule = None  # type: ignore[assignment]  # it learns from its own play alone
 
@@ -126,11 +128,12 @@ class SIMS(NFSP):
         if batch.action is not None:
             present = self._one_hot(each_group(batch.action), batch.acts)
         q_values = []
-        for actor, rows, outputs in zip(actors, batch.groups, batch.forward(actors), strict=True):
-            decisions, agents = rows.agent.shape
+        groups = zip(batch.each_actor(actors), each_group(batch.agent), strict=True)
+        for (actor, outputs, legal), agent in groups:
+            decisions, agents = agent.shape
             actions = [part.repeat_interleave(agents, 0) for part in (past, present)]
-            head = actor.head(outputs.values.flatten(0, 1), rows.agent.flatten(), *actions)
-            q_values.append(actor(head.unflatten(0, (decisions, agents)), rows.seen.legal))
+            head = actor.head(outputs.flatten(0, 1), agent.flatten(), *actions)
+            q_values.append(actor(head.unflatten(0, (decisions, agents)), legal))
         return q_values
 
     def target(self, batch: Batch) -> Tensor:

@@ -88,7 +88,7 @@ def schedules_in(section: Section) -> dict[str, Schedule]:
 
 
 def ignored_schedule_keys(section: Section) -> dict[str, str]:
-    """What each key needs that one of the section's schedules has no use for, such as `lr.end`."""
+    """The keys that the section's schedules ignore, such as `lr.end`, each with what it needs."""
     ignored = {}
     for name, schedule in schedules_in(section).items():
         for key in _ramp_keys_beyond(type(schedule)):
@@ -97,6 +97,7 @@ def ignored_schedule_keys(section: Section) -> dict[str, str]:
 
 
 def _ramp_keys_beyond(factory: Callable[..., Any]) -> set[str]:
+    """The keys of a `Ramp` that this kind of schedule does not take."""
     return {field.name for field in dataclasses.fields(Ramp)} - set(_parameters(factory))
 
 
@@ -125,6 +126,7 @@ def params_for(factory: Callable[..., Any], section: Section) -> Any:
     params_class = getattr(factory, "Params", parameter.annotation) if parameter else None
     if not (isinstance(params_class, type) and dataclasses.is_dataclass(params_class)):
         return None
+    _check_decorated(params_class, section)
     try:
         return build(params_class, section)
     except (ValueError, AssertionError) as error:  # the usual ways to refuse in `__post_init__`
@@ -137,6 +139,19 @@ def params_for(factory: Callable[..., Any], section: Section) -> Any:
             f"{section.key}.*: {params_class.__qualname__} refuses these keys: {reason}. "
             f"See {frame.filename}, line {frame.lineno}."
         ) from None
+
+
+def _check_decorated(params_class: type, section: Section) -> None:
+    """A subclass without the decorator is a dataclass too, but its annotations are no fields."""
+    if "__dataclass_fields__" in vars(params_class):
+        return
+    fields = {field.name for field in dataclasses.fields(params_class)}
+    for name in section.values.keys() - fields:
+        if hasattr(params_class, str(name)):
+            raise InputError(
+                f"{section.key_of(name)} is no field of {params_class.__qualname__}. Put "
+                "@dataclass(frozen=True) above that class."
+            )
 
 
 @contextmanager
@@ -213,8 +228,9 @@ def convert(value: Any, annotation: Any, key: str) -> Any:
     if isinstance(value, str) and value == MISSING:
         raise InputError(f"{key} has no default. Give it a value: {key}=VALUE.")
     members = typing.get_args(annotation)
-    if NoneType in members and _wants_schedule(members[0]):  # an optional schedule
-        return None if value is None else convert(value, members[0], key)
+    schedule_types = [member for member in members if _wants_schedule(member)]
+    if NoneType in members and schedule_types:  # an optional schedule
+        return None if value is None else convert(value, schedule_types[0], key)
     untyped = annotation in (inspect.Parameter.empty, Any) or isinstance(annotation, str)
     if _wants_schedule(annotation) or (untyped and is_schedule(value)):
         limits = members[1:] if hasattr(annotation, "__metadata__") else ()

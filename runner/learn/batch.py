@@ -15,8 +15,12 @@ from runner.core.trees import Array, Tree, tree_map
 from runner.data.encoder import Seen
 from runner.data.shared_rows import SharedRows
 from runner.data.trajectories import successors_among
+from runner.learn.batch_origins import Origin, Unrolled
 from runner.learn.policy import Actor, Outputs, communicate
 from runner.nets.devices import select_rows
+
+# The fields that have an entry for each row, and that `with_fields` may replace.
+PER_ROW = "action", "log_prob", "reward", "discount", "weight", "other_actions"
 
 
 class GroupRows(NamedTuple):
@@ -34,31 +38,42 @@ class GroupRows(NamedTuple):
 
 @dataclass(eq=False)
 class Batch:
-    """N decisions. A decision is a transition from one action of an agent to its next.
+    """N decisions as tensors. A decision is a transition from one action of an agent to its next.
 
-    An independent learner's batch has a row for each decision of one agent, all of one group. A
-    joint learner's has a row for each decision of the team, and then an axis over its A agents.
-    So `reward` is `[N]` or `[N, A]`, and `obs` is `[N, F]` or `[N, A, F]`.
+    Learners make batches, and pass them to the methods that a subclass overrides. An independent
+    learner's has the decisions of one group's agents, and `...` in a shape is then `N`. A joint
+    learner's has decisions of the whole team of A agents, and `...` is `N, A`.
 
-    `obs`, `images`, `legal` and `action` come by group: where a joint batch has several groups,
-    each is a list with an entry for each.
+    `obs`, `images`, `legal`, `action` and `agent` come by group: where a joint batch has several
+    groups, each is a list with an entry for each. `each_group` makes it a list in any case.
+
+    PPO's minibatches also have `advantage`, `value` and `value_target`, each `[N]` and normalised.
+    With asynchronous actors, a rollout's `log_prob` is the present policy's, and `extras` has
+    `behaviour_ratio`: that policy's probability over the probability of the one which acted.
     """
 
     groups: list[GroupRows]
-    joint_state: Encoded | None = None  # [N, ...]
+    joint_state: Encoded | None = None  # a joint batch's state with its images, for a mixer
     action: Any = None  # an `Action`
-    log_prob: Any = None  # of the action, under the policy that took it; on-policy only
-    reward: Any = None
-    discount: Any = None  # gamma, or gamma^n after n steps; 0 where the agent has terminated
-    weight: Any = None  # of each row in a loss: its importance weight; 0 after an agent's end
-    other_actions: Any = None  # [N, F]: those of other teams, for a critic that sees them
-    successor: Any = None  # [N], in a whole rollout: see `returns.py`
-    extras: dict[str, Any] = field(default_factory=dict)  # see `with_fields`
+    log_prob: Any = None  # `[...]`: of the action when it was taken; on-policy only
+    reward: Any = None  # `[...]`: off-policy, the discounted sum over n steps
+    # `[...]`: gamma, or gamma^n after n steps; 0 after a termination, but not after a truncation
+    discount: Any = None
+    # `[...]`: of each row in a loss, which is the importance weight of prioritised replay; 0 for an
+    # agent that has terminated, and on-policy for a truncated one
+    weight: Any = None
+    other_actions: Any = None  # `[N, F]`: those of other teams, for a critic that sees them
+    # `[N]`, in numpy: the row of the episode's next decision, or -1; only a whole rollout has it
+    successor: Any = None
+    extras: dict[str, Any] = field(default_factory=dict)  # what `with_fields` has added, by name
     make_next: Callable[[], "Batch"] | None = None
-    # For a recurrent network, one of these two. Without, each row starts from its stored memory.
-    sizes: Sequence[int] = ()  # the rows are sequences packed by time: this many at each time
-    unrolled: "Unrolled | None" = None
-    origin: "Origin | None" = None  # if the rows were split from a joint batch
+
+    # A recurrent network needs `sizes`, for sequences packed by time with so many rows at each
+    # time, or `unrolled`. Without either, each row starts from its stored memory.
+
+    sizes: Sequence[int] = ()
+    unrolled: Unrolled | None = None
+    origin: Origin | None = None
 
     def __len__(self) -> int:
         return len(self.groups[0].agent)
@@ -70,23 +85,27 @@ class Batch:
 
     @property
     def is_joint(self) -> bool:
+        """Whether a row is a decision of the whole team, so that tensors have an agent axis."""
         return self.groups[0].agent.ndim == 2
 
     @property
     def group(self) -> int:
-        """The number, among the team's groups, of the only one that this batch has."""
+        """The number of its group among the team's. A joint batch of several groups has none."""
         if len(self.groups) > 1:
             raise RunError("This joint batch has several groups: the agents' spaces differ.")
         return self.groups[0].group
 
     @property
     def agent(self) -> Any:
-        """The number of each row's agent within its group."""
+        """`[...]`: the number of each row's agent within its group."""
         return by_group([rows.agent for rows in self.groups])
 
     @property
     def obs(self) -> Any:
-        """All of an observation but its images, as F numbers in the game's own units."""
+        """`[..., F]`: all of an observation but its images, in float32 and not normalised.
+
+        Discrete parts are one-hot.
+        """
         return by_group([rows.seen.obs.features.float() for rows in self.groups])
 
     @property
@@ -96,18 +115,25 @@ class Batch:
 
     @property
     def legal(self) -> Any:
-        """The action mask `[..., K]`, or None in a game without masks."""
+        """`[..., K]`: the action mask over all K discrete choices. None in a game without masks."""
         return by_group([rows.seen.legal for rows in self.groups])
 
     @property
     def state(self) -> Any:
-        """`[N, S]`: the global state, or else the team's observations. None for a local critic."""
+        """`[N, S]`: the global state, or else the team's observations, without images.
+
+        It is None unless the learner is `joint` or `central`. The built-in learners have it only
+        with a mixer or `critic=central`.
+        """
         state = self.joint_state or self.groups[0].state
         return state and state.features.float()
 
     @cached_property
     def acts(self) -> Tensor:
-        """Who takes part in each decision. In a joint one, an agent may be dead or off turn."""
+        """`[...]`: who takes part in each decision. In a joint one, some may be dead or off turn.
+
+        Their observations, actions and `log_prob` mean nothing.
+        """
         if not self.is_joint:
             return torch.ones_like(self.groups[0].agent, dtype=torch.bool)
         return self.join([rows.seen.acts for rows in self.groups])
@@ -120,24 +146,38 @@ class Batch:
 
     @property
     def next_obs(self) -> Any:
+        """`[..., F]`: the same as `next.obs`."""
         return self.next.obs
 
     @property
     def next_state(self) -> Any:
+        """`[N, S]`: the same as `next.state`."""
         return self.next.state
 
-    def join(self, by_group: Sequence[Tensor]) -> Tensor:
-        """One tensor of each group's, along the agent axis."""
-        return by_group[0] if len(by_group) == 1 else torch.cat(list(by_group), 1)
+    def join(self, tensors: Sequence[Tensor]) -> Tensor:
+        """Concatenate a tensor `[N, A, ...]` of each group along the agent axis.
+
+        A single group's tensor comes back as it is.
+        """
+        return tensors[0] if len(tensors) == 1 else torch.cat(list(tensors), 1)
 
     def mean(self, values: Tensor) -> Tensor:
-        """The mean of a value of each agent, over those that act."""
+        """The mean of `values[...]`, which has the shape of `acts`, over the agents that act."""
         if not self.is_joint:
             return values.mean()
+        if values.shape != self.acts.shape:  # it might broadcast without an error
+            raise RunError(
+                f"batch.mean takes a value for each agent, {list(self.acts.shape)}, but got "
+                f"{list(values.shape)}. For a value of the whole team, use its own .mean()."
+            )
         return torch.where(self.acts, values, 0).sum() / self.acts.sum()
 
     def as_team(self) -> "Batch":
-        """With `reward`, `discount` and `weight` of the team, `[N]`: the agents' mean reward."""
+        """A batch whose `reward`, `discount` and `weight` are the team's, `[N]`.
+
+        The reward is the agents' mean, and the discount is 0 once all of them have terminated. An
+        independent learner's batch comes back as it is.
+        """
         if not self.is_joint:
             return self
         return replace(
@@ -148,7 +188,7 @@ class Batch:
         )
 
     def with_team_reward(self) -> "Batch":
-        """A joint batch in which every agent has the values of `as_team`, even after its end."""
+        """A joint batch in which each agent has the values of `as_team`, even after its end."""
         team = self.as_team()
         return replace(
             self,
@@ -158,7 +198,16 @@ class Batch:
         )
 
     def with_fields(self, **values: Tensor) -> "Batch":
-        """A batch with these attributes replaced or added. Each is `[N, ...]`."""
+        """A batch with more attributes, each a tensor `[N, ...]`. Minibatches carry them along.
+
+        It can also replace `action`, `log_prob`, `reward`, `discount` and `weight`.
+        """
+        for name, value in values.items():
+            if isinstance(value, Tensor) and value.shape[:1] != (len(self),):
+                raise RunError(
+                    f"with_fields needs an entry of {name} for each of the batch's {len(self)} "
+                    f"rows, but it has the shape {list(value.shape)}."
+                )
         known = {name: values.pop(name) for name in PER_ROW if name in values}
         for name in values:
             if hasattr(Batch, name) or name in vars(self):
@@ -167,10 +216,15 @@ class Batch:
         return changed
 
     def select(self, rows: Array, sizes: Sequence[int] = ()) -> "Batch":
-        """Those rows. With `sizes`, they are sequences packed by time."""
+        """A batch of those `rows`, which are indices or a mask `[N]`, in numpy.
+
+        With `sizes`, they are sequences packed by time, with that many rows at each time step.
+        """
         rows = np.asarray(rows)
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        rows_of = partial(tree_map, partial(_select, rows))
+
+        def rows_of(values: Tree) -> Tree:
+            return tree_map(partial(_select, rows), values)
 
         return Batch(
             [GroupRows(group, rows_of(agent), rows_of(seen)) for group, agent, seen in self.groups],
@@ -185,7 +239,8 @@ class Batch:
         """A joint batch as an independent learner's, one for each group that has rows.
 
         The rows are those where `where[N, A]` is set: by default, those of the agents that act.
-        Their networks still run on the whole team. Any other batch comes back as it is.
+        Their networks still run on the whole team. Fields from `with_fields` must be `[N]` or
+        `[N, A, ...]`. A batch that is not joint gives a list of itself.
         """
         if not self.is_joint:
             return [self]
@@ -213,7 +268,10 @@ class Batch:
         return replace(batches[0], origin=None) if batches else None
 
     def merge(self, parts: Sequence["Batch"], *names: str) -> "Batch":
-        """The inverse of `split`: with those fields of its parts. Other rows get zeros."""
+        """The inverse of `split`: this batch, with the fields of those `names` from its `parts`.
+
+        Agents that have no row in any part get zeros.
+        """
         if not self.is_joint:
             return parts[0]
         fields: dict[str, Tensor] = {}
@@ -232,12 +290,15 @@ class Batch:
         return self.origin.team if self.origin else self
 
     def from_team(self, values: Tensor) -> list[Tensor]:
-        """For each of its groups, its own rows of `values[N, A, ...]` of `self.team`."""
+        """Take its own rows out of `values[N, A, ...]`, a tensor over the joint batch `team`.
+
+        It returns a list with a tensor for each of this batch's groups.
+        """
         if self.origin:
             return [self.origin.of_team(values)]
         return list(values.split([rows.agent.shape[1] for rows in self.groups], 1))
 
-    def _rows_at(self, origin: "Origin") -> "Batch":
+    def _rows_at(self, origin: Origin) -> "Batch":
         group, agent, seen = self.groups[origin.place]
         state = tree_map(lambda table: SharedRows(table, origin.decision), self.joint_state)
         seen = origin.of_group(seen._replace(acts=None))._replace(state=state)
@@ -252,7 +313,12 @@ class Batch:
         return batch
 
     def forward(self, actors: Sequence[Actor]) -> list[Outputs]:
-        """The outputs of each group's network. `actors` are those of all the team's groups."""
+        """Run the networks of `actors`, which are those of all the team's groups, on the batch.
+
+        It returns a named tuple for each of the batch's groups: `values` are the network's outputs
+        `[..., outputs]`, `memory` its hidden state after each row, and `heard` the last round of
+        messages. Those two are None unless it is recurrent, or communicates.
+        """
         if self.origin is not None:
             return [self.origin.of_group(self.origin.team.forward(actors)[self.origin.place])]
         if self.unrolled is not None:
@@ -264,6 +330,16 @@ class Batch:
             raise RunError("This team communicates, so its networks need a batch of all agents.")
         return communicate(actors, outputs, [rows.seen.acts for rows in self.groups])
 
+    def each_actor(self, actors: Sequence[Actor]) -> list[tuple[Any, Tensor, Any]]:
+        """Run the networks, and give `(actor, outputs, legal)` for each of the batch's groups.
+
+        `actors` is as in `forward`. `outputs` is a tensor `[..., outputs]`, and `legal` the mask.
+        """
+        return [
+            (actors[rows.group], outputs.values, rows.seen.legal)
+            for rows, outputs in zip(self.groups, self.forward(actors), strict=True)
+        ]
+
     def _forward(self, actor: Actor, rows: GroupRows) -> Outputs:
         if not self.is_joint:
             return Outputs(*actor.outputs(rows.seen, rows.agent, self.sizes))
@@ -272,62 +348,6 @@ class Batch:
         seen, agent = tree_map(lambda tensor: tensor.flatten(0, 1), (seen, rows.agent))
         outputs = Outputs(*actor.outputs(seen, agent, [size * agents for size in self.sizes]))
         return tree_map(lambda tensor: tensor.view(decisions, agents, tensor.shape[1]), outputs)
-
-
-PER_ROW = "action", "log_prob", "reward", "discount", "weight", "other_actions"
-
-
-class Origin(NamedTuple):
-    """Where the M rows of one group's batch lie in the joint batch that they were split from."""
-
-    team: Batch
-    place: int  # of the group, in `team.groups`
-    decision: Array  # [M]: the row of `team`
-    agent: Array  # [M]: within the group
-    column: Array  # [M]: the same agent within the team
-
-    def of_group(self, values: Tree) -> Tree:
-        """`[M, ...]`, from tensors `[N, A, ...]` over the group's agents."""
-        return tree_map(lambda tensor: tensor[self.decision, self.agent], values)
-
-    def of_team(self, values: Tree) -> Tree:
-        """`[M, ...]`, from tensors `[N, A, ...]` over all agents, or `[N]` of the team as one."""
-
-        def rows(tensor: Tensor) -> Tensor:
-            if tensor.ndim == 1:
-                return tensor[self.decision]
-            if tensor.shape[1] != (agents := self.team.acts.shape[1]):
-                raise RunError(
-                    f"To be split among {agents} agents, a joint batch's field must be [N] or "
-                    f"[N, {agents}, ...], but one is {list(tensor.shape)}. Give it an agent axis."
-                )
-            return tensor[self.decision, self.column]
-
-        return tree_map(rows, values)
-
-    def select(self, rows: Array) -> "Origin":
-        decision, agent, column = self.decision[rows], self.agent[rows], self.column[rows]
-        return Origin(self.team, self.place, decision, agent, column)
-
-
-class Unrolled(NamedTuple):
-    """The sequences that a batch from a replay buffer lies in. It shares them with its `next`.
-
-    Each starts from the hidden state that was stored (Kapturowski et al. 2019). A network is
-    unrolled over them once for the batch, so its outputs do not follow a later optimiser step.
-    """
-
-    sequences: Batch
-    rows: Tensor  # where each row of the batch is in them
-    cache: dict[tuple[tuple[Actor, ...], bool], list[Outputs]]  # by (actors, with_grad)
-
-    def forward(self, actors: Sequence[Actor]) -> list[Outputs]:
-        # A pass with gradients also serves the calls that need none.
-        with_grad = torch.is_grad_enabled() or (tuple(actors), True) in self.cache
-        key = tuple(actors), with_grad
-        if key not in self.cache:
-            self.cache[key] = self.sequences.forward(actors)
-        return tree_map(lambda tensor: tensor.index_select(0, self.rows), self.cache[key])
 
 
 def _select(rows: Array, values: Tensor | SharedRows) -> Tensor | SharedRows:

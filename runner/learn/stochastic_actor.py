@@ -12,6 +12,7 @@ from runner.core.protocols import Mode
 from runner.core.trees import Array, Tree
 from runner.data.encoder import Chosen, Seen
 from runner.learn.policy import Actor
+from runner.learn.team import NeuralTeam
 from runner.nets.distribution import (
     MASKED,
     ActionDistribution,
@@ -36,9 +37,11 @@ WIDE_STD_GAIN = 10.0
 
 
 class StochasticActor(Actor):
-    """Its network's outputs are the logits, the Gaussians' means, then each Beta's two shapes.
+    """The actor of `OnPolicy`, whose policy is an `ActionDistribution`.
 
-    A Gaussian's standard deviation is a parameter that does not depend on the observation.
+    Its `network` has `output_size` outputs: the logits, the Gaussians' means, then each Beta's two
+    shapes. With `distribution="beta"`, elements between two bounds have a Beta distribution. A
+    Gaussian's standard deviation starts at `initial_std`, and does not depend on the observation.
     """
 
     std_gain: Tensor
@@ -62,11 +65,13 @@ class StochasticActor(Actor):
 
     @staticmethod
     def output_size(actions: ActionCodec, distribution: Distribution = "gaussian") -> int:
+        """How many outputs its network needs for a group's `actions`."""
         betas = int(actions.bounded.sum()) if distribution == "beta" else 0
         return actions.width + actions.continuous_size + betas
 
-    @has_kernel("5d246cf1")
+    @has_kernel("0e86b92a")
     def forward(self, outputs: Tensor, legal: Tree, agent: Tensor) -> ActionDistribution:
+        """The policy for the network's `outputs[..., outputs]`, masked by `legal[..., K]`."""
         if not self.actions.continuous_size:
             return ActionDistribution(self.masker(outputs, legal))
         sizes = [self.actions.width, len(self.gaussians), len(self.betas), len(self.betas)]
@@ -96,7 +101,7 @@ class StochasticActor(Actor):
     def act(
         self, seen: Seen, agent: Array, rng: np.random.Generator, mode: Mode, device: str
     ) -> tuple[Chosen, Tree]:
-        """Where it may, one kernel does all that `Network` and `choose` do."""
+        """As `Actor.act`. Where it may, one kernel does all that `Network` and `choose` do."""
         kernel = self._acting_kernel()
         if kernel is None:
             return super().act(seen, agent, rng, mode, device)
@@ -128,3 +133,13 @@ class StochasticActor(Actor):
         layers = network.kernel_layers() if applies else None
         scaling = None if layers is None else network.kernel_scaling()
         return None if layers is None or scaling is None else (scaling, layers)
+
+
+def make_stochastic_actor(
+    team: NeuralTeam, group: int, distribution: Distribution, initial_std: float
+) -> StochasticActor:
+    """Its network's head starts small, so that its first discrete policy is nearly uniform."""
+    actions = team.groups[group].actions
+    outputs = StochasticActor.output_size(actions, distribution)
+    network = team.make_network(group, outputs, gain=0.01)
+    return StochasticActor(network, actions, distribution, initial_std)

@@ -6,7 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from runner.core.errors import RunError
 from runner.core.trees import Array
+from runner.nets.bins import Bins
 from runner.nets.kernels.seam import has_kernel
 
 INPUT_CLIP = 10.0  # normalised inputs are clipped to this many standard deviations
@@ -18,11 +20,12 @@ CHUNK_SIZE = 2**18  # numbers that are merged at a time, so that no large tempor
 class Normalizer(nn.Module):
     """Standardises `x[..., F]` by running statistics. `tracked` is F, or a mask `[F]`.
 
-    Features outside the mask keep the given `shift` and `scale`. It changes only in `update`, so
-    acting and testing leave it as it is.
+    Features outside the mask keep the given `shift` and `scale`, which are also its attributes. It
+    changes only in `update`, so acting and testing leave it as it is.
 
     `epsilon` is added to the variance. With 0, results do not depend on the features' units. A
-    feature that has never varied then has the scale `constant_scale`, so clip the results.
+    feature that has never varied then has the scale `constant_scale`, so clip the results. `dtype`
+    is the precision in which it subtracts the mean.
     """
 
     count: Tensor
@@ -63,8 +66,9 @@ class Normalizer(nn.Module):
         if self.is_identity and (self.shift.any() or (self.scale != 1).any()):
             self.is_identity = False
 
-    @has_kernel("c111367d")
+    @has_kernel("747079a3")
     def forward(self, x: Tensor) -> Tensor:
+        """`(x - shift) / scale`, for `x[..., F]`."""
         return x if self.is_identity else (x - self.shift).div_(self.scale)
 
     def denormalize(self, x: Tensor) -> Tensor:
@@ -77,8 +81,15 @@ class Normalizer(nn.Module):
 
     def update(self, x: Tensor) -> None:
         """Merge the moments of `x[..., F]` into those of all earlier rows (Chan et al. 1979)."""
-        if x.ndim > 2:
-            x = x.flatten(0, -2)
+        size = len(self.mean)
+        if x.ndim == 1 and size == 1:
+            x = x[:, None]
+        if x.ndim < 2 or x.shape[-1] != size:  # it would broadcast without an error
+            raise RunError(
+                f"A Normalizer of {size} features is updated with rows [..., {size}], but got "
+                f"{list(x.shape)}."
+            )
+        x = x.detach().flatten(0, -2)
         if self.is_identity or not len(x):
             self.count += len(x)
             return
@@ -101,3 +112,14 @@ class Normalizer(nn.Module):
         delta = batch_mean - self.mean
         self.mean += weight * delta
         self.variance += weight * (batch_variance - self.variance + (1 - weight) * delta.square())
+
+
+@has_kernel("99cae069")
+def prepare_features(x: Tensor, normalizer: Normalizer, bins: Bins) -> Tensor:
+    """Raw features `[N, F]` as a network's inputs: standardised and clipped, then their bins."""
+    normalized = x
+    if not normalizer.is_identity:
+        normalized = normalizer(x).clamp_(-INPUT_CLIP, INPUT_CLIP)
+    if not bins.size:
+        return normalized.float()
+    return torch.cat([normalized.float(), bins(x.float())], 1)

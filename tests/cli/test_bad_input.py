@@ -53,6 +53,7 @@ from tests.fakes.harness import COMMAND, attempt, custom, refusal, zoo
         ("env=spread team@blue=dqn", ["blue", "no team of that name", "Choose from: red."]),
         ("+bleu.lr=1", ["Did you mean blue?"]),
         ("blue.lr=1", ["write +blue.lr=1"]),
+        ("red.lr=1", ["write +red.lr=1", "team@red=OPTION"]),  # though `red` is near to `seed`
         ("team@bleu=dqn", ["no team of that name", "Did you mean blue?"]),
         ("env=heist", ["--config-dir", "env=custom"]),
         ("env.continuous=true team@blue=dqn", ["discrete actions", "team@blue=sac"]),
@@ -60,6 +61,11 @@ from tests.fakes.harness import COMMAND, attempt, custom, refusal, zoo
         ("blue=dqn", ["team@blue=dqn"]),
         ("steps=100", ["Did you mean flow.steps?"]),
         ("schedule=linear", ["+schedule@TEAM.KEY=linear"]),
+        ("dynamics=linear", ["dynamics@TEAM.model=linear"]),
+        ("+solver=nash", ["solver@flow.solver=OPTION"]),
+        ("--resolve", ["Add --cfg job"]),
+        ("-p team", ["Add --cfg job"]),
+        ("-m seed=0,1 --cfg job", ["seed=0,1", "shows one run"]),
         ("env.id=CartPole-v1", ["Add env="]),
         ("env=pettingzoo env.id=mpe2.simple_tag_v3", ["Did you mean simple_tag_v4?"]),
         ("env=pettingzoo env.id=tictactoe_v3", ["Did you mean classic/tictactoe-v3?"]),
@@ -84,6 +90,7 @@ from tests.fakes.harness import COMMAND, attempt, custom, refusal, zoo
         ("env=pettingzoo env.id=tests.fakes.games:Coin", ["use env=gymnasium"]),
         (zoo("Nameless"), ["possible_agents"]),
         ("--config-dir nowhere", ["no such folder"]),
+        ("-m seed=range(5,0)", ["no jobs"]),
         ("-m team=random flow.envs=2,0", ["In the job", "flow.envs=0"]),
     ],
 )
