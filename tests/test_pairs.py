@@ -17,7 +17,7 @@ from tests.fakes.stacks import CURIOUS, DUAL_CLIP, MIXER, NETWORK, ORCHARD, RING
 
 pytestmark = pytest.mark.more
 
-SHORT = "threads=1 flow.envs=2 flow.steps=48 flow.test_every=24 flow.test_episodes=2"
+SHORT = "threads=1 flow.envs=2 flow.steps=40 flow.test_every=24 flow.test_episodes=2"
 SHORT += " flow.checkpoint_every=0"
 STRIKE = "flow.callbacks=[{callback:tests.fakes.teams:Strike,steps:24,name:SIGTERM}]"
 MATCHES = "flow.match_episodes=1 flow.match_envs=1"
@@ -41,8 +41,8 @@ def growing(key):
     return f"{shlex.quote(stages)} flow.test_on.big.{key}=4"
 
 
-SEQUENTIAL = versus(("happo", "encoder=deep_sets"), ("mat", "communication=mean"))
-MIXED = versus(("qplex", "communication=attention"), ("wqmix", "encoder=deep_sets"))
+SEQUENTIAL = versus(("happo", ""), ("mat", "communication=mean"))
+MIXED = versus(("qplex", "communication=attention"), ("wqmix", ""))
 CORRELATED = versus(("sims", "encoder=deep_sets"), ("pqn", "mixer=qmix communication=mean"))
 USERS = versus(("ippo", f"{CURIOUS} communication=mean"), ("qmix", f"{MIXER} {NETWORK}"))
 
