@@ -254,8 +254,10 @@ def _both_ways(nodes: Slots) -> _Edges:
     assert nodes.links is not None
     row, slot = nodes.edges.present.nonzero(as_tuple=True)
     start, end = (nodes.links[row, slot] + row[:, None] * nodes.present.shape[1]).unbind(1)
-    features = nodes.edges.features[row, slot]
-    both = [nn.functional.pad(features, (0, 1), value=direction) for direction in (1, -1)]
+    features = nodes.edges.features
+    # The direction is added first: edges may have no features, and ONNX cannot index empty rows.
+    forward = torch.ones_like(nodes.edges.present, dtype=features.dtype)[..., None]
+    both = [torch.cat([features, direction], 2)[row, slot] for direction in (forward, -forward)]
     return _Edges(torch.cat([start, end]), torch.cat([end, start]), torch.cat(both))
 
 

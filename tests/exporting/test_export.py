@@ -34,6 +34,7 @@ MOVES = spaces.Dict(
 FORCE = spaces.Box(-2, 5, (2,))
 THINGS = runner.PaddedSequence(spaces.Dict(at=spaces.Box(0, 1, (2,)), kind=spaces.Discrete(2)), 5)
 ROADS = runner.PaddedGraph(spaces.Discrete(3), spaces.Box(0, 9, (1,)), 4, 6)
+LINKS = runner.PaddedGraph(spaces.Discrete(3), None, 4, 6)
 PICTURE = spaces.Box(0, 255, (41, 35, 3), np.uint8)
 PAIRS = {"others": runner.Entities(start=2, count=2, size=2, numbered=True)}
 RESIDUAL = f"{ROOT}/docs/examples/my_network.py:Residual"
@@ -108,6 +109,7 @@ def case(name, option, observations, actions, inputs, entities=None, **keys):
             "obs.items.at obs.items.kind obs.present agent legal",
         ),
         case("graph", "ippo", spaces.Dict(map=ROADS), CHOICE, ""),
+        case("bare_edges", "pqn", spaces.Dict(map=LINKS), CHOICE, ""),
         case("best_of_set", "ippo", THINGS, FORCE, "", encoder="concentration", share="none"),
         case("pairs", "dqn", VECTOR, CHOICE, "", PAIRS, encoder="gnn"),
         case("deep_sets", "dqn", VECTOR, CHOICE, "", PAIRS, encoder="deep_sets", bins=2),
