@@ -152,6 +152,19 @@ def _non_env_keys(run: StoredRun) -> dict[str, Any]:
     keys = {key: value for key, value in run.config.items() if not key.startswith("env.")}
     if not run.stages:  # as in a run from before that key
         keys.pop("flow.stages", None)
+    return keys | _inherited_by_earlier_stages(run)
+
+
+def _inherited_by_earlier_stages(run: StoredRun) -> dict[str, Any]:
+    """The run's `env` keys that its last stage changes, for each earlier stage that keeps them.
+
+    Neither the task nor `flow.stages` has those values.
+    """
+    keys = {}
+    for index, stage in enumerate(run.stages[:-1]):
+        for key in run.stages[-1]:
+            if key.startswith("env.") and key not in stage:
+                keys[f"flow.stages.{index}.{key}"] = run.config.get(key)
     return keys
 
 

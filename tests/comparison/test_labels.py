@@ -90,6 +90,16 @@ def test_a_curriculums_task_is_the_game_of_its_last_stage(report):
     assert "Each stage is tested on its own game: mappo stages." in out
 
 
+def test_curricula_that_begin_in_other_games_are_other_methods(report):
+    for agents in (2, 3):
+        stages = [{"steps": 50}, {"env": {"agents": 5}}]
+        store_scores("mappo", [agents], env={"agents": agents}, flow={"stages": stages})
+    assert [(row["method"], row["score"]) for row in report()[1]] == [
+        ("mappo stages flow.stages.0.env.agents=2", "2"),
+        ("mappo stages flow.stages.0.env.agents=3", "3"),
+    ]
+
+
 def test_wrong_names_are_refused_with_the_near_ones(sweep, report):
     errors = {
         "--method ipo": "The nearest are:\n  ippo\n",
