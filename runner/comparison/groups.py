@@ -91,14 +91,34 @@ def group_runs(runs: Sequence[StoredRun]) -> list[Group]:
     by_options = group_by(partial(_options_name, with_flow=several_flows), runs)
     groups = []
     for options, option_runs in by_options.items():
-        class_keys = _class_keys(option_runs[0])
-        by_typed_keys = _split_by_keys(options, option_runs, _method_keys, class_keys)
-        for name, method_runs in by_typed_keys.items():
+        for name, method_runs in _split_by_method(options, option_runs).items():
             for task, task_runs in group_by(lambda run: task_of[run], method_runs).items():
                 for method, seeds in _split_by_keys(name, task_runs, _non_env_keys).items():
                     groups.append(Group(task, method, seeds))
     groups.sort(key=lambda group: (natural_order(group.task), natural_order(group.method)))
     return groups
+
+
+def _split_by_method(options: str, runs: Sequence[StoredRun]) -> dict[str, list[StoredRun]]:
+    """Split the runs that have the same options, under names such as `mappo stages lr=0.001`.
+
+    A curriculum makes another method, and so do frozen partners. Their keys depend on the game, so
+    they are not in this name.
+    """
+    shown_keys = [*_class_keys(runs[0]), *_varied_keys([_method_keys(run) for run in runs])]
+
+    def with_training(run: StoredRun) -> str:
+        words = [options]
+        if run.stages:
+            words.append("stages")
+        if run.has_partners:
+            words.append("partners")
+        return " ".join(words)
+
+    methods: dict[str, list[StoredRun]] = {}
+    for name, alike_runs in group_by(with_training, runs).items():
+        methods |= _split_by_keys(name, alike_runs, _method_keys, shown_keys)
+    return methods
 
 
 def _task_names(runs: Sequence[StoredRun]) -> dict[StoredRun, str]:
@@ -118,11 +138,7 @@ def _game_name(run: StoredRun) -> str:
 
 
 def _options_name(run: StoredRun, with_flow: bool) -> str:
-    """The options of the run's teams, such as `mappo blue=dqn`, and perhaps that of its flow.
-
-    A curriculum makes another method, and so do frozen partners. Their keys depend on the game, so
-    they are not in this name.
-    """
+    """The options of the run's teams, such as `mappo blue=dqn`, and perhaps that of its flow."""
     options = {team: run.settings.get(f"team@{team}") for team in run.summary["teams"]}
     words = []
     if not all(options.values()):  # some team takes the option of `team=`
@@ -130,10 +146,6 @@ def _options_name(run: StoredRun, with_flow: bool) -> str:
     words += [f"{team}={option}" for team, option in options.items() if option]
     if with_flow or not words:
         words.append(str(run.settings.get("flow")))
-    if run.stages:
-        words.append("stages")
-    if run.has_partners:
-        words.append("partners")
     return " ".join(words)
 
 
@@ -191,18 +203,26 @@ def _split_by_keys(
 ) -> dict[str, list[StoredRun]]:
     """Split runs by the keys in which they differ, under labels such as `name lr=0.001`."""
     configs = {run: keys_of(run) for run in runs}
-    varied_keys = []
-    for key in dict.fromkeys(key for config in configs.values() for key in config):
-        values = {repr(config.get(key)) for config in configs.values()}
-        if (len(values) > 1 and not is_neutral(key)) or key in always_shown:
-            varied_keys.append(key)
+    shown = {*_varied_keys(list(configs.values())), *always_shown}
+    all_keys = dict.fromkeys(key for config in configs.values() for key in config)
+    shown_keys = [key for key in all_keys if key in shown]
 
     def label(run: StoredRun) -> str:
         config = configs[run]
-        settings = [_setting_text(key, config[key]) for key in varied_keys if key in config]
+        settings = [_setting_text(key, config[key]) for key in shown_keys if key in config]
         return " ".join([name, *settings])
 
     return group_by(label, runs)
+
+
+def _varied_keys(configs: Sequence[dict[str, Any]]) -> list[str]:
+    """Those that change what is learned, and do not have one value in all the configs."""
+    keys = []
+    for key in dict.fromkeys(key for config in configs for key in config):
+        values = {repr(config.get(key)) for config in configs}
+        if len(values) > 1 and not is_neutral(key):
+            keys.append(key)
+    return keys
 
 
 def is_neutral(key: str) -> bool:

@@ -100,6 +100,13 @@ def test_curricula_that_begin_in_other_games_are_other_methods(report):
     ]
 
 
+def test_a_curriculums_name_has_the_keys_in_which_it_differs_from_direct_training(report):
+    store_scores("mappo", [1])
+    stages = [{"steps": 50}, {}]
+    store_scores("mappo", [1], flow={"stages": stages}, typed={"team.encoder": "deep_sets"})
+    assert [row["method"] for row in report()[1]] == ["mappo", "mappo stages encoder=deep_sets"]
+
+
 def test_wrong_names_are_refused_with_the_near_ones(sweep, report):
     errors = {
         "--method ipo": "The nearest are:\n  ippo\n",
