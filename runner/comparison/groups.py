@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from runner.comparison.runs import StoredRun
+from runner.comparison.runs import StoredRun, is_game_key
 from runner.config.keys import MACHINE, is_among
 from runner.config.params import show
 from runner.core.trees import Array
@@ -161,7 +161,7 @@ def _class_keys(run: StoredRun) -> list[str]:
 
 
 def _non_env_keys(run: StoredRun) -> dict[str, Any]:
-    keys = {key: value for key, value in run.config.items() if not key.startswith("env.")}
+    keys = {key: value for key, value in run.config.items() if not is_game_key(key)}
     if not run.stages:  # as in a run from before that key
         keys.pop("flow.stages", None)
     return keys | _inherited_by_earlier_stages(run)

@@ -58,14 +58,13 @@ class StoredRun:
     def game(self) -> dict[str, Any]:
         """The `env.` keys of the game that it is scored on: in a curriculum, the last stage's."""
         last_stage = self.stages[-1] if self.stages else {}
-        keys = self.config | last_stage
-        return {key: value for key, value in keys.items() if key.startswith("env.")}
+        return _game_keys(self.config | last_stage)
 
     @property
     def other_games(self) -> dict[str, Any]:
         """All keys of each game in its `flow.test_on`."""
         games = self.sections["flow"].get(TEST_ON) or {}
-        return {name: self.game | flattened(games[name], "env.") for name in games}
+        return {name: self.game | _game_keys(flattened(games[name], "env.")) for name in games}
 
     @property
     def missed_last_stage(self) -> bool:
@@ -99,6 +98,15 @@ class StoredRun:
         if len(lines) < max(test_count + best_test_count, 1):
             raise DamagedFileError(path, "it is cut short")
         return lines
+
+
+def is_game_key(key: str) -> bool:
+    """Declared entities are the method's: they change how a network reads a game, not the game."""
+    return key.startswith("env.") and not key.startswith(("env.obs_entities", "env.state_entities"))
+
+
+def _game_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if is_game_key(key)}
 
 
 def find_runs(folders: Sequence[Path]) -> list[StoredRun]:

@@ -107,6 +107,18 @@ def test_a_curriculums_name_has_the_keys_in_which_it_differs_from_direct_trainin
     assert [row["method"] for row in report()[1]] == ["mappo", "mappo stages encoder=deep_sets"]
 
 
+def test_declared_entities_make_another_method_and_no_other_task(report):
+    store_scores("mappo", [1])
+    for count in (1, 2):
+        env = {"obs_entities": {"others": {"count": count, "size": 2}}}
+        store_scores("mappo", [1], env=env, typed={"team.encoder": "gnn"})
+    assert names(report()[1]) == [
+        ("game", "mappo"),
+        ("game", "mappo encoder=gnn obs_entities.others.count=1"),
+        ("game", "mappo encoder=gnn obs_entities.others.count=2"),
+    ]
+
+
 def test_wrong_names_are_refused_with_the_near_ones(sweep, report):
     errors = {
         "--method ipo": "The nearest are:\n  ippo\n",
