@@ -193,6 +193,12 @@ def test_plain_ppo_does_not_open_the_lock_with_the_same_budget(seed):
     assert set(result.curve("test/red/return").values()) == {0}
 
 
+@pytest.mark.more
+def test_curiosity_serves_a_team_of_two_groups_that_communicates():
+    line = f"env=speaker_listener {METHODS['curiosity']} team.communication=mean"
+    assert run(f"{line} {BRIEF} flow.steps=32").last("train/red/bonus") > 0
+
+
 def two_step(mixer):
     line = f"env=two_step {eager('qmix')} team.mixer={mixer} team.n_step=1"
     line += " team.normalize_rewards=false"  # so that the loss is in the game's units

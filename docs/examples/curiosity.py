@@ -47,19 +47,25 @@ class CuriousPPO(PPO):
             self.distillations, lr=self.params.predictor_lr
         )
 
-    @torch.no_grad()
     def rewards(self, batch):
+        # A team that communicates has joint batches. Any other batch is its own only part.
+        parts = [part.with_fields(bonus=self.bonus(part)) for part in batch.split()]
+        return batch.reward + batch.merge(parts, "bonus").bonus
+
+    @torch.no_grad()
+    def bonus(self, batch):
         distillation = self.distillations[batch.group]
         distillation.obs_normalizer.update(batch.next_obs)
         error = distillation(batch.next_obs)
         distillation.error_normalizer.update(error[..., None])
         bonus = self.params.curiosity * error / distillation.error_normalizer.scale
         self.log("bonus", bonus)
-        return batch.reward + bonus
+        return bonus
 
     def update(self, rollout):
         super().update(rollout)
-        for batch in self.minibatches(rollout, self.params.minibatches):
-            loss = self.distillations[batch.group](batch.next_obs).mean()
-            self.predictor_optimizer.step(loss)
-            self.log("predictor_loss", loss)
+        for minibatch in self.minibatches(rollout, self.params.minibatches):
+            for batch in minibatch.split():
+                loss = self.distillations[batch.group](batch.next_obs).mean()
+                self.predictor_optimizer.step(loss)
+                self.log("predictor_loss", loss)

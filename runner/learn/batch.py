@@ -92,7 +92,10 @@ class Batch:
     def group(self) -> int:
         """The number of its group among the team's. A joint batch of several groups has none."""
         if len(self.groups) > 1:
-            raise RunError("This joint batch has several groups: the agents' spaces differ.")
+            raise RunError(
+                "This joint batch has no one group, as its agents' spaces differ. Loop over "
+                "batch.split(), whose parts have one each."
+            )
         return self.groups[0].group
 
     @property
