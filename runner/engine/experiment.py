@@ -26,6 +26,7 @@ from runner.engine.introduction import introduce
 from runner.engine.loggers.setup import LoggerSetup
 from runner.engine.machine import Machine
 from runner.engine.pools.partners import write_partners
+from runner.engine.replaced_classes import replaced_class_warnings
 from runner.engine.run import Run
 from runner.engine.setup import Setup
 from runner.engine.unused_keys import unused_key_warnings
@@ -110,6 +111,9 @@ class Experiment:
             self.flow: Flow = build(factory, params, setup=self.setup)
             self.unused_key_warnings = unused_key_warnings(
                 composition.typed, config, self.setup, self.flow, params_for(factory, params)
+            )
+            self.unused_key_warnings += replaced_class_warnings(
+                composition.settings, self.setup.recipes.values()
             )
         except BaseException:
             self.close()

@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from runner.algorithms import PPO, SAC, QLearning
+from runner.algorithms import HAPPO, PPO, SAC, QLearning
 from runner.learn import OnPolicy
 
 
@@ -27,6 +27,10 @@ class Huber(PPO):
 
     def value_loss(self, batch, value):
         return torch.nn.functional.huber_loss(value, batch.value_target, delta=self.params.delta)
+
+
+class HuberHAPPO(Huber, HAPPO):
+    pass
 
 
 class Clipped(QLearning):
@@ -176,3 +180,12 @@ def test_the_global_generators_are_swapped_only_for_calls_that_run_its_code(monk
     # Eight more ticks, of which two end in an update.
     assert swaps_in_a_run("NoisyLoss", 16) - swaps_in_a_run("NoisyLoss", 8) == 2
     assert swaps_in_a_run("NoisyObserve", 16) - swaps_in_a_run("NoisyObserve", 8) == 3 * 8
+
+
+@pytest.mark.more
+def test_a_subclass_of_ppo_does_not_pass_for_happo_in_silence():
+    line = f"{eager('happo')} +team.delta=2 team.algorithm=mine.py:"
+    plain, _ = trained_and_stored_class(f"{line}Huber")
+    assert "mine.py:Huber is no subclass of HAPPO, so team=happo gives it only" in plain.err
+    sequential, algorithm = trained_and_stored_class(f"{line}HuberHAPPO")
+    assert (algorithm, sequential.err) == ("runner.algorithms.happo->HAPPO", "")
