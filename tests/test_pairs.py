@@ -102,6 +102,10 @@ REFUSED = {
         "team.agent_id=false",
     ),
     "sims-test_on": (f"{small('sims')} flow.test_on.big.agents=4", "is for 2 agents"),
+    "communication-alone": (
+        f"{small('ippo', 'communication=mean')} flow.test_on.alone.agents=1",
+        "give both games two agents or more",
+    ),
     "qplex-own_mixer": (small("qplex", MIXER), "For another mixer, use team=qmix"),
 }
 

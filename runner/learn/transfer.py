@@ -90,7 +90,13 @@ def _check_policy(policy: nn.Module, weights: Weights, params: NetworkParams) ->
                 f"Its weight {name} has the shape {weights[name].shape}, and this team needs "
                 f"{shape}: {fix}{AS_IN_TRAINING}."
             )
-    if shapes.keys() != weights.keys():
+    unmatched = shapes.keys() ^ weights.keys()
+    if unmatched and all(".communication." in name for name in unmatched):
+        raise InputError(
+            "A team of one has no weights for messages, and a larger one needs them: give both "
+            "games two agents or more, or train it with team.communication=none."
+        )
+    if unmatched:
         raise InputError(
             "It has other networks than this team. Pick the algorithm that learned it."
         )
