@@ -101,8 +101,9 @@ class StoredRun:
 
 
 def is_game_key(key: str) -> bool:
-    """Declared entities are the method's: they change how a network reads a game, not the game."""
-    return key.startswith("env.") and not key.startswith(("env.obs_entities", "env.state_entities"))
+    """Declared entities and reward shaping are the method's: they leave the returns alone."""
+    of_method = "env.obs_entities", "env.state_entities", "env.shaping"
+    return key.startswith("env.") and not key.startswith(of_method)
 
 
 def _game_keys(keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -119,6 +119,12 @@ def test_declared_entities_make_another_method_and_no_other_task(report):
     ]
 
 
+def test_reward_shaping_makes_another_method_and_no_other_task(report):
+    for shaping in (0, 1):
+        store_scores("ippo", [1], env={"shaping": shaping})
+    assert names(report()[1]) == [("game", "ippo shaping=0"), ("game", "ippo shaping=1")]
+
+
 def test_wrong_names_are_refused_with_the_near_ones(sweep, report):
     errors = {
         "--method ipo": "The nearest are:\n  ippo\n",

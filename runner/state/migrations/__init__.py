@@ -3,7 +3,7 @@
 | You have                      | Add                                                            |
 |-------------------------------|----------------------------------------------------------------|
 | renamed an attribute or class | nothing: only the right side in its `@stored` changes          |
-| changed a stored name         | `rename_parts(KIND, old="new")` to `format_1_to_2.py`          |
+| changed a stored name         | `rename_parts(KIND, old="new")` to the next migration          |
 | added a stored part           | `add_parts(KIND, name=VALUE)`, with what behaves as before     |
 | removed one                   | `drop_parts(KIND, "name")`                                     |
 | changed a kind                | `rename_kind("old", "new")`                                    |
@@ -12,8 +12,9 @@
 | added a config key            | a line to `NEW_KEYS`, with the value that behaves as before    |
 | moved a class that conf names | a line to `config/aliases.py`                                  |
 
-Until a format is released, all changes go into its one migration. After that, raise `FORMAT`, and
-begin the next in a file of its own, which `MIGRATIONS` lists.
+Formats 1 and 2 are released, and `format_1_to_2.py` leads from one to the other. The first change
+after a release raises `FORMAT`, and begins a migration in a file of its own, which `MIGRATIONS`
+lists. All changes until the next release go into that one.
 """
 
 import re
