@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import fields
-from importlib import resources
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,12 +13,12 @@ from typing import Any
 import gymnasium
 import pettingzoo
 import torch
-import yaml
 from threadpoolctl import threadpool_limits
 
 from runner.checks import games, teams
 from runner.checks.faults import as_input_error
 from runner.cli.options import read_option
+from runner.config.built_in import built_in_algorithm, built_in_folder
 from runner.config.imports import add_cwd_to_import_path, is_reference, resolve
 from runner.config.options import GameOptions
 from runner.config.params import convert
@@ -199,9 +198,8 @@ def _inherited_option(factory: Any) -> str | None:
     from runner.learn import OffPolicy, OnPolicy  # only now, since they import torch
 
     option_by_class: dict[Any, str] = {OnPolicy: "on_policy", OffPolicy: "off_policy"}
-    for path in sorted(Path(str(resources.files("runner.conf")), "team").glob("*.yaml")):
-        algorithm = yaml.safe_load(path.read_text("utf-8")).get("algorithm", "")
-        if is_reference(algorithm):
-            option_by_class.setdefault(resolve(algorithm, "team.algorithm"), path.stem)
+    for file in sorted((built_in_folder() / "team").glob("*.yaml")):
+        if algorithm := built_in_algorithm(file.stem):
+            option_by_class.setdefault(algorithm, file.stem)
     bases = getattr(factory, "__mro__", ())
     return next((option_by_class[base] for base in bases if base in option_by_class), None)

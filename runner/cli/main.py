@@ -45,7 +45,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         GlobalHydra.instance().clear()
         for signum, handler in previous_handlers.items():
             signal.signal(signum, handler)
-    return 0
 
 
 def run_from_python(overrides: Sequence[str], config_dir: str | Path | None) -> Path:

@@ -4,16 +4,17 @@ The built-in one wins, unless it is newer than the first release. The user's may
 of the two, and an upgrade must not change what it runs.
 """
 
-from importlib import resources
 from pathlib import Path
 
 from hydra._internal.core_plugins.importlib_resources_config_source import (
     ImportlibResourcesConfigSource,
 )
 
+from runner.config.built_in import built_in_folder
 from runner.core.errors import warn
 
 EXTENSIONS = "yaml", "yml", "YAML", "YML"
+# The built-in options that 0.1.0 did not have. A new one belongs here, and in docs/upgrading.md.
 LATER_OPTIONS = {
     "env": ["external", "hanabi", "jaxmarl", "lbf", "overcooked", "rllib", "rware", "smax"],
     "team": ["happo", "mat", "off_policy", "on_policy", "pqn", "qplex", "sims", "wqmix"],
@@ -25,7 +26,8 @@ LATER_OPTIONS = {
 class BuiltInSource(ImportlibResourcesConfigSource):
     """Hydra's source of the built-in files, without those that give way to a user's.
 
-    `path` names the user's folder.
+    Hydra builds a source from a path alone, so `path` names the user's folder, as in
+    `built-in:///home/me/conf`. The files themselves always come from the package.
     """
 
     def __init__(self, provider: str, path: str) -> None:
@@ -67,16 +69,13 @@ def _gives_way(config_path: str, replaced: set[str]) -> bool:
 
 
 def _users_file(folder: Path, path: str) -> Path | None:
-    if folder == _built_in_folder().resolve():
+    """The user's file for a path such as `env/lbf`, if there is one."""
+    if folder == built_in_folder().resolve():
         return None
     files = (folder / f"{path}.{extension}" for extension in EXTENSIONS)
     return next(filter(Path.is_file, files), None)
 
 
 def _built_in_paths() -> list[str]:
-    files = sorted(_built_in_folder().rglob("*.yaml"))
-    return [file.relative_to(_built_in_folder()).with_suffix("").as_posix() for file in files]
-
-
-def _built_in_folder() -> Path:
-    return Path(str(resources.files("runner.conf")))
+    files = sorted(built_in_folder().rglob("*.yaml"))
+    return [file.relative_to(built_in_folder()).with_suffix("").as_posix() for file in files]

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from importlib import resources
 from typing import Any, NamedTuple
 
 import yaml
 
 from runner.comparison.groups import Group, is_neutral
 from runner.comparison.runs import StoredRun
+from runner.config.built_in import built_in_folder
 from runner.config.params import is_schedule
 from runner.config.sections import team_section
 from runner.core.trees import flattened
@@ -124,7 +124,7 @@ def _tuned_keys(run: StoredRun, section: str) -> list[str]:
 
 @cache
 def _keys_of_built_in(path: str) -> list[str]:
-    file = resources.files("runner.conf") / f"{path}.yaml"
+    file = built_in_folder() / f"{path}.yaml"
     if not file.is_file():
         return []
     content = yaml.safe_load(file.read_bytes())

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from importlib import resources
 from typing import Any, TypeVar
 
 import numpy as np
 
 from runner.comparison.runs import StoredRun, is_game_key
+from runner.config.built_in import built_in_folder
 from runner.config.keys import MACHINE, is_among
 from runner.config.params import show
 from runner.core.trees import Array
@@ -151,7 +151,7 @@ def _options_name(run: StoredRun, with_flow: bool) -> str:
 
 def _class_keys(run: StoredRun) -> list[str]:
     """The keys that can replace a built-in algorithm's class. Its name alone would mislead."""
-    built_in = resources.files("runner.conf") / "team"
+    built_in = built_in_folder() / "team"
     keys = []
     for section in ("team", *run.summary["teams"]):
         option = run.settings.get(f"team@{section}") or run.settings.get("team")
