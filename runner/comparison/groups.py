@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from runner.comparison.runs import StoredRun, is_game_key
+from runner.comparison.runs import StoredRun
 from runner.config.built_in import built_in_folder
 from runner.config.keys import MACHINE, is_among
 from runner.config.params import show
@@ -161,7 +161,7 @@ def _class_keys(run: StoredRun) -> list[str]:
 
 
 def _non_env_keys(run: StoredRun) -> dict[str, Any]:
-    keys = {key: value for key, value in run.config.items() if not is_game_key(key)}
+    keys = {key: value for key, value in run.config.items() if not run.is_game_key(key)}
     if not run.stages:  # as in a run from before that key
         keys.pop("flow.stages", None)
     return keys | _inherited_by_earlier_stages(run)

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from runner.comparison.metrics import Tag, is_test
+from runner.config.aliases import with_arrow
+from runner.config.keys import is_among
 from runner.config.sections import team_section
 from runner.core.errors import InputError
 from runner.core.trees import flattened
@@ -23,6 +25,8 @@ from runner.state.schemas import (
     read_lines,
 )
 from runner.storage.config_file import ConfigFile
+
+JAXMARL = "runner.games.adapters.jaxmarl.game->JaxMarl"
 
 
 @dataclass(eq=False)
@@ -58,13 +62,16 @@ class StoredRun:
     def game(self) -> dict[str, Any]:
         """The `env.` keys of the game that it is scored on: in a curriculum, the last stage's."""
         last_stage = self.stages[-1] if self.stages else {}
-        return _game_keys(self.config | last_stage)
+        return self._game_keys(self.config | last_stage)
 
     @property
     def other_games(self) -> dict[str, Any]:
         """All keys of each game in its `flow.test_on`."""
         games = self.sections["flow"].get(TEST_ON) or {}
-        return {name: self.game | _game_keys(flattened(games[name], "env.")) for name in games}
+        return {
+            name: self.game | self._game_keys(flattened(changes, "env."))
+            for name, changes in games.items()
+        }
 
     @property
     def missed_last_stage(self) -> bool:
@@ -77,6 +84,20 @@ class StoredRun:
         start = stages[-1]["start"] if stages else 0
         # A test at the step at which a stage starts has ended the stage before.
         return [test for test in self.tests if not start or test["steps"] > start]
+
+    def is_game_key(self, key: str) -> bool:
+        """Whether it is a key of `env` that belongs to the task, and not to the method.
+
+        Declared entities and JaxMARL's reward shaping leave the returns alone. In a user's game,
+        a key named `shaping` may well change them.
+        """
+        of_method = ["env.obs_entities", "env.state_entities"]
+        if with_arrow(str(self.config.get("env.game"))) == JAXMARL:
+            of_method.append("env.shaping")
+        return key.startswith("env.") and not is_among(key, of_method)
+
+    def _game_keys(self, keys: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in keys.items() if self.is_game_key(key)}
 
     def tests_the_usual_game(self, tag: str, usual_games: Mapping[str, Any]) -> bool:
         """False if the tag is of a game that this run's `flow.test_on` defines in another way."""
@@ -98,16 +119,6 @@ class StoredRun:
         if len(lines) < max(test_count + best_test_count, 1):
             raise DamagedFileError(path, "it is cut short")
         return lines
-
-
-def is_game_key(key: str) -> bool:
-    """Declared entities and reward shaping are the method's: they leave the returns alone."""
-    of_method = "env.obs_entities", "env.state_entities", "env.shaping"
-    return key.startswith("env.") and not key.startswith(of_method)
-
-
-def _game_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in keys.items() if is_game_key(key)}
 
 
 def find_runs(folders: Sequence[Path]) -> list[StoredRun]:

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from runner.cli.options import read_option
 from tests.fakes.stored_runs import store_scores
 
 
@@ -119,10 +120,17 @@ def test_declared_entities_make_another_method_and_no_other_task(report):
     ]
 
 
-def test_reward_shaping_makes_another_method_and_no_other_task(report):
+def test_jaxmarls_reward_shaping_makes_another_method_and_no_other_task(report):
+    game = read_option("env", "jaxmarl", None)["game"]
     for shaping in (0, 1):
-        store_scores("ippo", [1], env={"shaping": shaping})
+        store_scores("ippo", [1], env={"game": game, "shaping": shaping})
     assert names(report()[1]) == [("game", "ippo shaping=0"), ("game", "ippo shaping=1")]
+
+
+def test_a_users_key_named_shaping_makes_another_task(report):
+    for shaping in (0, 1):
+        store_scores("ippo", [1], env={"game": "mine:Game", "shaping": shaping})
+    assert names(report()[1]) == [("game shaping=0", "ippo"), ("game shaping=1", "ippo")]
 
 
 def test_wrong_names_are_refused_with_the_near_ones(sweep, report):
