@@ -78,7 +78,8 @@ def _as_row(leaf: Leaf | None, width: int, mask: Any) -> Any:
         return True
     parts = [np.ravel(part) for part in tree_leaves(mask)] if _is_nested(mask) else None
     row = np.concatenate(parts) if parts else np.ravel(mask)
-    if row.dtype.kind == "f" and row.min(initial=0) < 0:  # as a mask that is added to logits has
+    # A mask that is added to logits has large negative entries. The usual int8 cannot hold them.
+    if row.itemsize > 1 and row.dtype.kind in "fi" and row.min(initial=0) < 0:
         raise ValueError("it has a negative entry. Give 1 for a legal choice, and 0 for any other")
     if leaf is not None and leaf.binary and len(row) == leaf.size:
         may_be_0 = (row != 1) | (row.dtype == bool)

@@ -43,6 +43,7 @@ def test_forms(space, mask, rows):
     [
         (THREE, [1, 1], "2 entries for 3 choices"),
         (THREE, np.array([0, -np.inf, 0]), "negative entry"),
+        (THREE, [0, -1_000_000_000, 0], "negative entry"),
         (LISTED, {"z": [1]}, r"\['z'\] has 1 entries for 2"),
         (LISTED, {"y": [1, 1]}, "names no part"),
         (spaces.Tuple([TWO, TWO]), ([1, 1],), r"no part \[1\]"),
