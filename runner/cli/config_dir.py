@@ -38,6 +38,8 @@ def search_path(config_dir: str | Path | None) -> ConfigSearchPath:
     folder = Path(config_dir).expanduser().resolve()
     if not folder.is_dir():
         raise InputError(f"--config-dir {config_dir}: there is no such folder. Check the path.")
+    if "${" in str(folder):  # Hydra puts the path into its config
+        raise InputError(f"--config-dir {folder}: Hydra would expand its ${{. Rename the folder.")
     warn_of_clashes(folder)
     SourcesRegistry.instance().register(BuiltInSource)
     SourcesRegistry.instance().register(UserConfigSource)

@@ -142,3 +142,8 @@ def test_an_error_in_a_users_own_code_shows_its_traceback():
         result = attempt(line)
         assert result.status == 1
         assert source in result.err
+
+
+def test_a_config_folder_whose_name_is_an_interpolation_is_refused(tmp_path):
+    (tmp_path / "${x}").mkdir()
+    assert "Rename the folder" in refusal(f"--config-dir {tmp_path}/${{x}}")
