@@ -85,7 +85,7 @@ def test_it_uses_public_names_only(name):
             public = importlib.import_module(node.module).__all__
             assert {alias.name for alias in node.names} <= set(public)
         elif isinstance(node, ast.Attribute):
-            assert node.attr == "__init__" or not node.attr.startswith("_")
+            assert node.attr in ("__init__", "__post_init__") or not node.attr.startswith("_")
             assert ast.unparse(node.value) != "runner" or node.attr in runner.__all__
 
 

@@ -5,7 +5,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from runner.config.imports import how_to_install
 from runner.core.errors import InputError
 from runner.core.logger import Logger, RunInfo
 
@@ -24,8 +23,8 @@ class WandB(Logger):
         package = find_spec("wandb")
         if package is None or package.origin is None:  # the latter is a folder of W&B's runs
             raise InputError(
-                "logger=wandb needs the package wandb, which is not installed. "
-                + how_to_install("wandb")
+                "logger=wandb needs the package wandb, which is not installed. In the marl-run "
+                'source folder, run: pip install ".[wandb]"'
             )
         if not 0 < len(project) <= MAX_NAME_LENGTH or set(project) & set(NOT_IN_PROJECT):
             raise InputError(
