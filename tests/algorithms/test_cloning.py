@@ -26,6 +26,7 @@ SHORT = "flow.envs=8 flow.test_every=0 team.batch=64 team.updates_per_step=0.5 f
     ],
 )
 @pytest.mark.parametrize("learner", IMITATORS)
+@pytest.mark.make_test("bc-nested_discrete")
 def test_it_plays_as_the_recorded_team_did(learner, game, teacher, best):
     """No `make_test` here: by this test, `make test` trains every option in IMITATORS."""
     recording = record(f"{game} team=constant {teacher}")

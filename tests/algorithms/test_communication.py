@@ -38,7 +38,7 @@ each_kind = pytest.mark.parametrize("kind", ["mean", "attention"])
 
 @pytest.mark.parametrize("kind", ["none", "mean", "attention"])
 @pytest.mark.parametrize("learner", ["ippo", "qmix"])
-@pytest.mark.make_test("ippo-attention", "qmix-mean")
+@pytest.mark.make_test("ippo-attention")
 def test_agents_learn_their_own_hats_only_from_messages(learner, kind):
     game = f"{HATS} +env.agents=2 +env.colours=3"
     trained = run(f"{game} {eager(learner)} team.communication={kind} {SHORT} flow.steps=1500")

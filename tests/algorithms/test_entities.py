@@ -82,7 +82,7 @@ VARIANTS = {
         ("ippo", "turns"),
     ],
 )
-@pytest.mark.make_test("mappo-stateless")
+@pytest.mark.more
 def test_every_encoder_of_a_team_learns_on_a_gpu(learner, variant, gpu):
     def weights(keys):
         line = f"{eager(learner)} {VARIANTS[variant]} {TINY} device=cuda {keys}"

@@ -74,7 +74,7 @@ def twice(inherited, *args):
 
 @pytest.mark.parametrize(("learner", "method"), CASES)
 @pytest.mark.make_test(
-    *(f"{name}-{method}" for name, method in CASES if name in ("ippo", "qmix", "ddpg", "masac"))
+    *(f"{name}-{method}" for name, method in CASES if name in ("ippo", "qmix", "masac"))
 )
 def test_an_override_changes_what_is_learned(learner, method, subclass):
     line = subclass(learner, **{method: twice if method == "update" else negated})

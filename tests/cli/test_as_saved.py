@@ -92,7 +92,7 @@ def test_another_letter_case_is_answered_with_the_right_one(line, fix):
         pytest.param("ünï/x", id="accents"),
     ],
 )
-@pytest.mark.make_test("tilde")
+@pytest.mark.more
 def test_a_path_may_have_spaces_accents_a_tilde_or_dots(folder, monkeypatch, working_folder):
     monkeypatch.setenv("HOME", str(working_folder / "home"))
     Path("here").mkdir()

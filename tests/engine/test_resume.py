@@ -97,7 +97,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(learner, game, recurrent):
         ),
     ],
 )
-@pytest.mark.make_test("priorities", "users_learner", "global_generator", "users_game")
+@pytest.mark.make_test("priorities", "users_learner", "global_generator")
 def test_an_interrupted_run_of_any_game_and_team_ends_as_an_unbroken_one(line):
     whole = run(struck(line, "SIGTERM"))
     resumed = resume(interrupted(line))

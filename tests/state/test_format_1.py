@@ -38,7 +38,7 @@ def without_particles(node):
 
 
 @pytest.mark.parametrize("case", sorted(CASES.keys() - {"evaluate", *WITH_CONSTANTS}))
-@pytest.mark.make_test("mappo_recurrent", "dqn_prioritised", "dyna", "psro")
+@pytest.mark.make_test("dyna")
 def test_no_array_is_lost_in_the_migration(case):
     folder = unpack(case)[-1]
     with restored(folder) as (flow, resumed):

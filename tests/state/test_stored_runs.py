@@ -74,7 +74,13 @@ def differences(stored, actual, path=""):
 
 @pytest.mark.parametrize(("case", "format"), RESUMABLE)
 @pytest.mark.make_test(
-    *(f"{case}-1" for case, format in RESUMABLE if format == 1), "curriculum-2", "sims-2"
+    "mappo_recurrent-1",
+    "dqn_prioritised-1",
+    "masac_recurrent-1",
+    "psro-1",
+    "users_game_and_teams-1",
+    "curriculum-2",
+    "sims-2",
 )
 def test_all_that_the_release_stored_is_in_the_restored_objects(case, format):
     folder = unpack(case, format)[-1]

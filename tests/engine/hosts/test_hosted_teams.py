@@ -40,7 +40,7 @@ def no_child_is_left():
 
 
 @pytest.mark.parametrize("team", [*FAMILIES, "bc", "custom"])
-@pytest.mark.make_test("maddpg", "custom")
+@pytest.mark.make_test("maddpg")
 def test_results_depend_on_neither_hosts_nor_workers(team):
     game = zoo("Mortals", lives=[2, 5, 3], names=["a_0", "a_1", "b_0"], winner="b_0")
     line = f"{game} {custom('Gambler')}" if team == "custom" else ready(team, game)
