@@ -80,7 +80,7 @@ def test_schedules_span_the_stages_if_all_have_budgets():
         result = run(f"{line} {budget} {stages('{steps: 20}', '{steps: 60}')}")
         assert result.summary["steps"] == 80
         assert result.curve("train/red/noise")[20] == 0.75
-    assert "larger budget has no effect" in resume(result.folder, "flow.steps=200").err
+    assert "larger budget has no effect" in resume(result.folder, "flow.steps=200").out
 
 
 @pytest.mark.more

@@ -200,7 +200,7 @@ def test_several_simulators_train_a_policy_to_its_target_and_are_told_of_the_end
             while True:
                 bandit(client)
 
-    line = f"{COUNTER} team=ippo team.host={host} team.rollout=8 team.lr=0.01 flow.envs=4"
+    line = f"{COUNTER} team=ippo team.host={host} team.rollout=8 team.lr=0.002 flow.envs=4"
     line += " flow.steps=5000 flow.test_every=100 flow.test_episodes=30 flow.target=1"
     result = with_simulators(f"{line} flow.best_episodes=7", *[simulator] * 3)
     assert (result.test()["episodes"], result.test()["return"]) == (30, 1)

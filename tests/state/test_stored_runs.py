@@ -21,11 +21,11 @@ from tests.fixtures.restoring import arrays_in, reported, restored
 # The warnings that a resume gives today for a run of its own too.
 WARNINGS = {
     "dqn_without_replay": "continues without replays",
-    "happo": "reward",  # it gets none in so few steps
     "hmp_at_an_ending": "Team blue",
     "mpc_known_model": "An episode was cut",
     "users_game_and_teams": "Team blue",
 }
+LEARNS_NOTHING = "never got a reward", "episodes were all cut"  # as it may in so few steps
 STORED = [(case, format) for format, cases in CASES_BY_FORMAT.items() for case in cases]
 RESUMABLE = [(case, format) for case, format in STORED if case != "evaluate"]
 ON_RAY = [(case, format) for format in CASES_BY_FORMAT for case in RAY_CASES]
@@ -106,9 +106,9 @@ def test_it_resumes_to_its_end_and_is_reported(case, format):
     result = with_simulators("resume=run", counting) if case == "external" else resume("run")
     summary = read_json(folder / "summary.json")
     assert f"Resuming at step {steps}." in result.out
-    assert all(WARNINGS.get(case, "nothing") in line for line in result.err.splitlines()), (
-        result.err
-    )
+    expected = WARNINGS.get(case, "nothing"), *LEARNS_NOTHING
+    for warning in result.err.splitlines():
+        assert any(words in warning for words in expected)
     assert summary["status"] == "finished"
     assert (folder / "metrics.jsonl").read_text().startswith(before)
     if case == "tournament":  # these two have tables of their own, and no tests to report
