@@ -10,7 +10,7 @@ import pytest
 from runner.state.nodes import declared_in
 from runner.storage.checkpoints import Checkpoints
 from tests.fakes.harness import BRIEF, eager, run
-from tests.fixtures.cases import CASES_BY_FORMAT, RAY_CASES
+from tests.fixtures.cases import CASES_BY_FORMAT, LEARNS_NOTHING, RAY_CASES
 from tests.fixtures.opening import read_json, unpack
 from tests.on_nodes.nodes import HEAD, SECOND, wait_for
 
@@ -43,9 +43,10 @@ def test_a_run_of_each_format_resumes_on_ray(start, format, case):
     steps = read_json(folder / "summary.json")["steps"]
     resumed = start("resume=run").result()
     assert f"Resuming at step {steps}." in resumed.out
-    # Torch's replicas warn that these nodes have no host names.
-    warnings = [line for line in resumed.err.splitlines() if line and "[c10d]" not in line]
-    assert (resumed.summary["status"], warnings) == ("finished", [])
+    expected = "[c10d]", *LEARNS_NOTHING  # torch's replicas warn that the nodes have no host names
+    for warning in filter(None, resumed.err.splitlines()):
+        assert any(words in warning for words in expected)
+    assert resumed.summary["status"] == "finished"
     assert resumed.summary["steps"] > steps
 
 

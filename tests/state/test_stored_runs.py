@@ -14,7 +14,7 @@ from runner.storage.run_folder import RunFolder
 from tests.fakes.compiled_games import start_as_the_release_did
 from tests.fakes.harness import resume, run
 from tests.fakes.simulators import counting, with_simulators
-from tests.fixtures.cases import CASES_BY_FORMAT, RAY_CASES
+from tests.fixtures.cases import CASES_BY_FORMAT, LEARNS_NOTHING, RAY_CASES
 from tests.fixtures.opening import raw_weights, read_json, unpack
 from tests.fixtures.restoring import arrays_in, reported, restored
 
@@ -25,7 +25,6 @@ WARNINGS = {
     "mpc_known_model": "An episode was cut",
     "users_game_and_teams": "Team blue",
 }
-LEARNS_NOTHING = "never got a reward", "episodes were all cut"  # as it may in so few steps
 STORED = [(case, format) for format, cases in CASES_BY_FORMAT.items() for case in cases]
 RESUMABLE = [(case, format) for case, format in STORED if case != "evaluate"]
 ON_RAY = [(case, format) for format in CASES_BY_FORMAT for case in RAY_CASES]
