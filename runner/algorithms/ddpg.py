@@ -139,8 +139,7 @@ class DeterministicActor(DifferentiableActor):
 
     def perturbed(self, action: Tensor, noise: Tensor | float) -> Tensor:
         """A continuous action plus noise, within its bounds."""
-        action = action + noise
-        return torch.where(self.bounded, action.clamp(-1, 1), action)
+        return self.within_bounds(action + noise)
 
     def sample(self, outputs: Tensor, legal: Tree, rng: np.random.Generator, mode: Mode) -> Action:
         logits = gumbel(self.logits(outputs, legal), rng)

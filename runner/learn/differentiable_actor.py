@@ -61,6 +61,10 @@ class DifferentiableActor(Actor):
             action.tanh() if self.all_bounded else torch.where(self.bounded, action.tanh(), action)
         )
 
+    def within_bounds(self, action: Tensor) -> Tensor:
+        """Clip the elements of a continuous `action[..., C]` that have two bounds."""
+        return torch.where(self.bounded, action.clamp(-1, 1), action)
+
     def greedy(self, outputs: Tensor, legal: Tree) -> Action:
         """The action without noise: the highest logits, and the squashed mean."""
         return Action(self.logits(outputs, legal).argmax(-1), self.squash(self.mean(outputs)))
@@ -75,16 +79,11 @@ class DifferentiableActor(Actor):
             continuous = self.actions.random_continuous(rng, (len(outputs),))
             action = Action(discrete, outputs.new_tensor(continuous))
         else:
-            action = self._within_bounds(self.sample(outputs, legal, rng, mode))
+            action = self.sample(outputs, legal, rng, mode)
+            if self.actions.continuous_size:  # a critic must learn from what the game has played
+                action = Action(action.discrete, self.within_bounds(action.continuous))
         never = outputs.new_zeros(len(outputs), dtype=torch.bool)
         return Chosen(action.discrete, action.continuous, exploratory=never)
-
-    def _within_bounds(self, action: Action) -> Action:
-        """The game clips an action, and a critic must learn from the one that was played."""
-        if not self.actions.continuous_size:
-            return action
-        clipped = torch.where(self.bounded, action.continuous.clamp(-1, 1), action.continuous)
-        return Action(action.discrete, clipped)
 
     def probabilities(self, outputs: Tensor, legal: Tree, agent: Tensor, mode: Mode) -> Tensor:
         logits = self.logits(outputs, legal)
