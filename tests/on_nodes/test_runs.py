@@ -43,7 +43,8 @@ def test_a_run_of_each_format_resumes_on_ray(start, format, case):
     steps = read_json(folder / "summary.json")["steps"]
     resumed = start("resume=run").result()
     assert f"Resuming at step {steps}." in resumed.out
-    expected = "[c10d]", *LEARNS_NOTHING  # torch's replicas warn that the nodes have no host names
+    # Torch's replicas warn that these nodes have no host names.
+    expected = ["[c10d]", *LEARNS_NOTHING[format]]
     for warning in filter(None, resumed.err.splitlines()):
         assert any(words in warning for words in expected)
     assert resumed.summary["status"] == "finished"

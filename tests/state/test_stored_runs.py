@@ -105,7 +105,7 @@ def test_it_resumes_to_its_end_and_is_reported(case, format):
     result = with_simulators("resume=run", counting) if case == "external" else resume("run")
     summary = read_json(folder / "summary.json")
     assert f"Resuming at step {steps}." in result.out
-    expected = WARNINGS.get(case, "nothing"), *LEARNS_NOTHING
+    expected = [WARNINGS.get(case, "nothing"), *LEARNS_NOTHING[format]]
     for warning in result.err.splitlines():
         assert any(words in warning for words in expected)
     assert summary["status"] == "finished"
